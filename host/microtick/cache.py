@@ -1,0 +1,60 @@
+"""Folders cached by content. Runs may overlap, and may be killed at any point."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from microtick.errors import UsageError
+
+# Short enough for Windows' path limit under a Zephyr build, and far from any collision.
+_KEY_DIGITS = 20
+_COMPLETE = ".complete"
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("MICROTICK_CACHE_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("microtick")
+
+
+def content_key(*parts: str | bytes) -> str:
+    """A digest of the parts, in which their boundaries count."""
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        digest.update(len(data).to_bytes(8, "little"))
+        digest.update(data)
+    return digest.hexdigest()[:_KEY_DIGITS]
+
+
+def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
+    """The folder for `key`, which `fill` is given empty unless an earlier call completed it.
+
+    It is filled in place, not renamed afterwards, because build folders hold absolute paths.
+    """
+    folder = cache_root() / kind / key
+    if (folder / _COMPLETE).exists():
+        return folder
+    lock = FileLock(folder.with_suffix(".lock"))
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise UsageError(
+            f"cannot write to the cache in {cache_root()}: {error.strerror}; "
+            "set MICROTICK_CACHE_DIR to a writable folder",
+            kind="cache",
+        ) from error
+    try:
+        if not (folder / _COMPLETE).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(exist_ok=True)
+            fill(folder)
+            (folder / _COMPLETE).touch()
+    finally:
+        lock.release()
+    return folder
