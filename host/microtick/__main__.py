@@ -1,0 +1,5 @@
+import sys
+
+from microtick.cli import main
+
+sys.exit(main())

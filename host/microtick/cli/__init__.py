@@ -1,0 +1,104 @@
+"""The command line. Each command is a module of this package, imported only when it is used."""
+
+import importlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from microtick import progress
+from microtick.cli.common import Invocation, verbose_option
+from microtick.cli.display import show_step, showing_logs
+from microtick.errors import MicrotickError, ToolError, UsageError
+
+# The summaries stand here so that --help imports no command.
+_COMMANDS = {
+    "run": "Time a model on a board or an emulator, and check its output.",
+    "analyze": "Show a model's work and memory, and which boards it fits.",
+    "validate": "Run a data set on the device: agreement, accuracy, latency.",
+    "tune": "Measure each layer's kernels, and keep the fastest.",
+    "compare": "Compare two result files, and fail on a regression.",
+    "report": "Write results as one self-contained HTML page.",
+    "generate": "Write a firmware project, or only the model's C code.",
+    "build": "Build a generated project.",
+    "flash": "Flash a built project to its board.",
+    "read": "Read the report of firmware that is already running.",
+    "boards": "List the supported boards.",
+    "probes": "List the debug probes that are plugged in.",
+    "doctor": "Check the tools, and say how to mend each.",
+    "setup": "Make or adopt a Zephyr workspace.",
+}
+_INTERRUPTED = 130  # what a shell gives for Ctrl-C
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command if command.params[-1:] == [verbose_option] else _with_verbose(command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+def _with_verbose(command: click.Command) -> click.Command:
+    command.params.append(verbose_option)
+    return command
+
+
+@click.group(
+    cls=_LazyGroup,
+    params=[verbose_option],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="microtick", prog_name="microtick")
+def _microtick() -> None:
+    """How long a neural network takes on a Cortex-M, where the time goes, and whether it fits."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    invocation = Invocation()
+    try:
+        with showing_logs(), progress.shown_by(show_step), _terminating_like_ctrl_c():
+            status = _microtick.main(
+                arguments or ["--help"], "microtick", standalone_mode=False, obj=invocation
+            )
+        return int(status or 0)
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "microtick"
+        message = f"{error.format_message().rstrip('.')}; see '{path} --help'"
+        return invocation.fail(UsageError(message, kind="usage"))
+    except MicrotickError as error:
+        return invocation.fail(error)
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("microtick: interrupted", err=True)
+        return _INTERRUPTED
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return invocation.fail(UsageError(f"{where}{error.strerror or error}", kind="file"))
+    except Exception as error:
+        message = f"internal error, {type(error).__name__}: {error}; -vv shows where"
+        return invocation.fail(ToolError(message, kind="internal"))
+
+
+@contextmanager
+def _terminating_like_ctrl_c() -> Iterator[None]:
+    """A cancelled CI job sends SIGTERM, which must also stop the emulator and free the locks."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,47 @@
+"""Reading and writing the user's files."""
+
+import os
+import secrets
+from pathlib import Path
+
+from microtick.errors import UsageError
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", kind="file") from error
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Leaves either the old file or the whole new one, whenever the process is stopped."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    try:
+        if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which cannot be replaced
+            path.write_bytes(data)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".microtick-{secrets.token_hex(4)}.partial")
+        try:
+            with partial.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}", kind="file") from error
+
+
+def check_writable(path: Path) -> None:
+    """Refuses a destination now, so that a long measurement is not lost at its end."""
+    if path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a folder; name a file", kind="file")
+    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if nearest != path and not nearest.is_dir():
+        raise UsageError(f"cannot write {path}: {nearest} is not a folder", kind="file")
+    if not os.access(nearest, os.W_OK):
+        raise UsageError(f"cannot write {path}: permission denied", kind="file")

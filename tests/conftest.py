@@ -1,0 +1,67 @@
+"""Fixtures for every test: the public models, an isolated cache, and the real command line."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from microtick.cli import main
+
+pytest_plugins = ["pytester"]
+
+ROOT = Path(__file__).parents[1]
+MODELS = Path(os.environ.get("MICROTICK_TEST_MODELS", ROOT.parent / "shared" / "models"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """One cache for the whole run, shared by xdist's workers, and never the user's own.
+
+    MICROTICK_TEST_CACHE names a folder that is kept between runs, which saves time in development.
+    """
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(os.environ.get("MICROTICK_TEST_CACHE", shared / "cache"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MICROTICK_CACHE_DIR", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of public models, which are not ours to keep in the repository."""
+    if not MODELS.is_dir():
+        pytest.skip(f"no public models in {MODELS}; set MICROTICK_TEST_MODELS")
+    return MODELS.absolute()
+
+
+@pytest.fixture(scope="session")
+def example_model():
+    """The project's own small int8 network, which is always there."""
+    return ROOT / "examples" / "gestures" / "gestures.tflite"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        """The result of a command that was given `--json -`."""
+        return json.loads(self.stdout)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the real `main()`: `cli("run", model, "--json", "-").json["verified"]`."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capfd.readouterr())
+
+    return run
