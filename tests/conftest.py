@@ -40,7 +40,7 @@ def models():
 @pytest.fixture(scope="session")
 def example_model():
     """The project's own small int8 network, which is always there."""
-    return ROOT / "examples" / "gestures" / "gestures.tflite"
+    return ROOT / "examples" / "digits" / "digits.tflite"
 
 
 @dataclass(frozen=True)

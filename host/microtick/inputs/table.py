@@ -1,0 +1,154 @@
+"""Numbers in text files, as programs, spreadsheets and people write them.
+
+The separator and the decimal mark are not sniffed. Every usual pair is tried, and a reading counts
+only if it gives just the number of values that the tensor takes.
+"""
+
+import csv
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+
+from microtick.files import read_bytes
+from microtick.inputs.convert import Array, describe, input_error
+from microtick.model import TensorInfo
+
+SEPARATORS = (",", ";", "\t", "|", " ")
+
+_WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+_REAL = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The rows of numbers under one separator and decimal mark, up to the first fault."""
+
+    rows: list[list[str]]
+    fault: str | None = None
+    first_text: str | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.rows))
+
+
+def read_text(path: Path) -> str:
+    match = charset_normalizer.from_bytes(read_bytes(path)).best()
+    if match is None:
+        raise input_error(f"{path} is not a text file; save it as CSV, or name raw data *.bin")
+    return str(match)
+
+
+def split_rows(text: str, separator: str) -> Iterator[Row]:
+    """The rows that hold something, without comments and empty cells at their ends."""
+    for number, line in enumerate(text.splitlines(), 1):
+        if line.lstrip().startswith("#"):
+            continue
+        try:
+            fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        except csv.Error:  # one enormous field: this is not the separator
+            fields = [line]
+        cells = [field.strip() for field in fields]
+        if filled := [index for index, cell in enumerate(cells) if cell]:
+            yield Row(number, tuple(cells[filled[0] : filled[-1] + 1]))
+
+
+def read_table(path: Path, tensor: TensorInfo) -> Array:
+    """The values in the tensor's shape: int64 if all are written as whole numbers, else float64."""
+    text = read_text(path).replace("\N{MINUS SIGN}", "-")
+    readings = [
+        _read(text, separator, decimal_mark)
+        for decimal_mark in (".", ",")
+        for separator in SEPARATORS
+    ]
+    size = math.prod(tensor.shape)
+    tables = (_without_numbering(each.rows, size) for each in readings if each.fault is None)
+    fitting = [rows for rows in tables if sum(map(len, rows)) == size]
+    if not fitting:
+        raise input_error(f"{path} {_why_none_fits(readings, tensor)}")
+    values = _to_array(fitting[0])
+    if any(not np.array_equal(_to_array(rows), values, equal_nan=True) for rows in fitting[1:]):
+        raise input_error(f"{path} can be read in two ways; use commas and decimal points")
+    _check_layout(fitting[0], tensor, path)
+    return values.reshape(tensor.shape)
+
+
+def _read(text: str, separator: str, decimal_mark: str) -> _Reading:
+    rows: list[list[str]] = []
+    first_text = None
+    marks = str.maketrans(",.", ".,") if decimal_mark == "," else {}
+    for row in split_rows(text, separator):
+        cells = [cell.translate(marks) for cell in row.cells]
+        bad = next((i for i, cell in enumerate(cells) if not _REAL.fullmatch(cell)), None)
+        if bad is None:
+            rows.append(cells)
+            continue
+        found = repr(row.cells[bad][:40]) if row.cells[bad] else "an empty cell"
+        fault = f"line {row.line} has {found} where a number belongs"
+        if rows:
+            return _Reading([*rows, cells[:bad]], fault)
+        # Above the numbers it is a title or a header, unless most of it is numbers.
+        if 2 * sum(bool(_REAL.fullmatch(cell)) for cell in cells) > len(cells):
+            first_text = first_text or fault
+    return _Reading(rows, None, first_text)
+
+
+def _without_numbering(rows: list[list[str]], size: int) -> list[list[str]]:
+    """Drops the column and row numbers that pandas and R add, if that leaves `size` values."""
+    if sum(map(len, rows)) <= size:
+        return rows
+    body = rows[1:] if _counts_up(rows[0]) and len(rows[-1]) > 1 else rows
+    for candidate in (body, rows):
+        if sum(map(len, candidate)) == size:
+            return candidate
+        unnumbered = [row[1:] for row in candidate]
+        if sum(map(len, unnumbered)) == size and _counts_up([row[0] for row in candidate]):
+            # A lone row that begins with 0 or 1 is numbered only if the columns are too.
+            return unnumbered if len(candidate) > 1 or candidate is not rows else rows
+    return rows
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
+
+
+def _to_array(rows: list[list[str]]) -> Array:
+    cells = list(itertools.chain.from_iterable(rows))
+    if all(_WHOLE.fullmatch(cell) for cell in cells):
+        return np.array([int(cell) for cell in cells], np.int64)
+    return np.array([float(cell) for cell in cells], np.float64)
+
+
+def _check_layout(rows: list[list[str]], tensor: TensorInfo, path: Path) -> None:
+    """A grid whose rows are not the tensor's may be transposed. Wrapped flat data is fine."""
+    widths = {len(row) for row in rows}
+    is_flat = sum(length > 1 for length in tensor.shape) <= 1
+    row_counts = {1, *itertools.accumulate(tensor.shape, lambda a, b: a * b)}
+    if len(widths) == 1 and not is_flat and len(rows) not in row_counts:
+        raise input_error(
+            f"{path} has {len(rows)} rows of {widths.pop()} values, which are not the rows of "
+            f"{describe(tensor)}; transpose it, or write all values in one row or column"
+        )
+
+
+def _why_none_fits(readings: list[_Reading], tensor: TensorInfo) -> str:
+    likeliest = max(readings, key=lambda reading: (reading.count, bool(reading.first_text)))
+    if fault := likeliest.fault or likeliest.first_text:
+        return fault
+    size = math.prod(tensor.shape)
+    return (
+        f"has {likeliest.count} values in {len(likeliest.rows)} rows, but {describe(tensor)} "
+        f"takes {size}; give one sample, with no column of labels or times"
+    )
