@@ -1,0 +1,36 @@
+"""What an estimate is made from, and what it says."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cycles:
+    """The cost of a stretch of code, by where the cycles go."""
+
+    instructions: int
+    execution: int
+    """What the core would take from memory without wait states."""
+    fetch_stalls: int
+    data_stalls: int
+    """Waiting for constants in flash."""
+
+    @property
+    def total(self) -> int:
+        return self.execution + self.fetch_stalls + self.data_stalls
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One inference on a board, as modelled. None of it was measured on silicon."""
+
+    board: str
+    hz: int
+    cycles: Cycles
+    outputs: tuple[bytes, ...]
+    """What the costed code computed, so that it can be verified."""
+    layers: tuple[Cycles, ...] = ()
+    """One for each of the model's layers, from a second run, if they were asked for."""
+
+    @property
+    def milliseconds(self) -> float:
+        return self.cycles.total * 1000 / self.hz

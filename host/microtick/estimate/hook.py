@@ -1,0 +1,129 @@
+"""Builds and loads the cost model in native/, and mirrors its structures.
+
+It runs once for every instruction of an inference, which Python does 30 times too slowly. It needs
+neither Unicorn's headers nor its library, so any C compiler for this computer can build it.
+"""
+
+import ctypes
+import enum
+import functools
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from microtick.cache import cached_folder, content_key
+from microtick.errors import ToolError
+
+_SOURCES = Path(__file__).parent / "native"
+_LIBRARY = "pipeline.dll" if sys.platform == "win32" else "pipeline.so"
+
+
+class Kind(enum.IntEnum):
+    PLAIN = 0
+    LOAD = 1
+    STORE = 2
+    LOAD_MANY = 3
+    STORE_MANY = 4
+    IF_THEN = 5
+    DIVIDE = 6
+    FLOAT_DIVIDE = 7
+
+
+class Instruction(ctypes.Structure):
+    _fields_ = (
+        ("size", ctypes.c_uint8),
+        ("kind", ctypes.c_uint8),
+        ("cycles", ctypes.c_uint8),
+        ("refill", ctypes.c_uint8),
+        ("count", ctypes.c_uint8),
+        ("width", ctypes.c_uint8),
+        ("uses_fpu", ctypes.c_uint8),
+        ("is_signed", ctypes.c_uint8),
+        ("shift", ctypes.c_uint8),
+        ("base", ctypes.c_uint16),
+        ("index", ctypes.c_uint16),
+        ("offset", ctypes.c_uint32),
+        ("address_registers", ctypes.c_uint16),
+        ("results", ctypes.c_uint16),
+        ("float_operands", ctypes.c_uint32),
+        ("float_results", ctypes.c_uint32),
+    )
+
+
+class Counts(ctypes.Structure):
+    _fields_ = (
+        ("instructions", ctypes.c_int64),
+        ("execution", ctypes.c_int64),
+        ("fetch_stalls", ctypes.c_int64),
+        ("data_stalls", ctypes.c_int64),
+    )
+
+
+class FlashConfig(ctypes.Structure):
+    _fields_ = (
+        ("start", ctypes.c_uint32),
+        ("size", ctypes.c_uint32),
+        ("wait_states", ctypes.c_uint32),
+        ("word_shift", ctypes.c_uint32),
+        ("line_shift", ctypes.c_uint32),
+        ("instruction_lines", ctypes.c_uint32),
+        ("data_lines", ctypes.c_uint32),
+        ("prefetch", ctypes.c_uint32),
+    )
+
+
+DecodeCallback = ctypes.CFUNCTYPE(None, ctypes.c_uint32)
+
+
+class Setup(ctypes.Structure):
+    _fields_ = (
+        ("flash", FlashConfig),
+        ("program", ctypes.POINTER(Instruction)),
+        ("program_halfwords", ctypes.c_uint32),
+        ("instruction_limit", ctypes.c_int64),
+        ("decode", DecodeCallback),
+        ("read_register", ctypes.c_void_p),
+        ("stop", ctypes.c_void_p),
+    )
+
+
+@functools.cache
+def load_hook() -> ctypes.CDLL:
+    sources = sorted(_SOURCES.glob("*.[ch]"))
+    key = content_key(sys.platform, platform.machine(), *(path.read_bytes() for path in sources))
+    library = cached_folder("estimate-hook", key, _build) / _LIBRARY
+    try:
+        return ctypes.CDLL(str(library))
+    except OSError as error:
+        shutil.rmtree(library.parent, ignore_errors=True)
+        raise ToolError(
+            f"the estimate's cost model was built but cannot be loaded ({error}); "
+            "set CC to a C compiler for the same architecture as this Python",
+            kind="build",
+        ) from error
+
+
+def _build(folder: Path) -> None:
+    flags = ["-std=c99", "-O2", "-shared", *([] if sys.platform == "win32" else ["-fPIC"])]
+    sources = sorted(str(path) for path in _SOURCES.glob("*.c"))
+    subprocess.run([*_find_compiler(), *flags, *sources, "-o", str(folder / _LIBRARY)], check=True)
+
+
+def _find_compiler() -> list[str]:
+    if chosen := os.environ.get("CC"):
+        return shlex.split(chosen, posix=os.name == "posix")
+    for name in ("cc", "gcc", "clang"):
+        if path := shutil.which(name):
+            return [path]
+    if importlib.util.find_spec("ziglang"):
+        return [sys.executable, "-m", "ziglang", "cc"]
+    raise ToolError(
+        "the estimate needs a C compiler for this computer, once, and none was found; "
+        "install gcc or clang, set CC, or run `pip install ziglang`",
+        kind="missing_tool",
+    )

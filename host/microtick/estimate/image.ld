@@ -1,0 +1,16 @@
+/* Only the model. The emulator loads each section where it runs, and calls into it.
+ * The sizes are nominal: microtick checks the image against the board's. */
+MEMORY
+{
+    FLASH (rx) : ORIGIN = 0x08000000, LENGTH = 256M
+    RAM (rw) : ORIGIN = 0x20000000, LENGTH = 256M
+}
+
+SECTIONS
+{
+    .text : { *(.text .text.*) } > FLASH
+    .rodata : { *(.rodata .rodata.*) } > FLASH
+    .ARM.exidx : { *(.ARM.exidx*) } > FLASH
+    .data : { *(.data .data.*) } > RAM
+    .bss : { *(.bss .bss.* COMMON) } > RAM
+}

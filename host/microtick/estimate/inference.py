@@ -1,0 +1,60 @@
+"""Runs a compiled model on the costed machine."""
+
+from collections.abc import Sequence
+
+from microtick import progress
+from microtick.errors import CheckError, DeviceError
+from microtick.estimate.chip import Chip
+from microtick.estimate.cycles import Cycles, Estimate
+from microtick.estimate.image import RAM_START, Image, build_image
+from microtick.estimate.machine import Machine
+from microtick.model import CompiledModel
+
+# Only there to end a model that never returns: minutes of the board's time, or many times what the
+# slowest kernel takes.
+_LEAST_INSTRUCTION_LIMIT = 4_000_000_000
+_INSTRUCTION_LIMIT_PER_MAC = 200
+
+
+def estimate_model(
+    model: CompiledModel, inputs: Sequence[bytes], chip: Chip = Chip(), *, layers: bool = False
+) -> Estimate:
+    """Costs one inference from the model's initial state, and with `layers` each of its layers."""
+    with progress.step(f"Estimating cycles on {chip.name}"):
+        image = build_image(model)
+        arena = _place_arena(model, image, chip)
+        limit = max(_LEAST_INSTRUCTION_LIMIT, _INSTRUCTION_LIMIT_PER_MAC * (model.macs or 0))
+        machine = Machine(image, chip, limit)
+
+        def prepare() -> None:
+            machine.call(f"{model.name}_reset", arena)
+            for tensor, data in zip(model.inputs, inputs, strict=True):
+                machine.write(arena + tensor.offset, data)
+
+        prepare()
+        status, cycles = machine.call(f"{model.name}_run", arena)
+        if status:
+            raise DeviceError(f"no estimate: the model returned {status:#x}", kind="model_failed")
+        outputs = tuple(machine.read(arena + out.offset, out.nbytes) for out in model.outputs)
+
+        per_layer: list[Cycles] = []
+        if layers:
+            prepare()
+            for index in range(len(model.layers)):
+                per_layer.append(machine.call(f"{model.name}_run_layer", arena, index)[1])
+    return Estimate(chip.name, chip.hz, cycles, outputs, tuple(per_layer))
+
+
+def _place_arena(model: CompiledModel, image: Image, chip: Chip) -> int:
+    offset = len(image.ram) + -len(image.ram) % model.arena_alignment
+    for memory, needed, available in (
+        ("flash", len(image.flash), chip.flash_bytes),
+        ("RAM", offset + model.arena_bytes, chip.ram_bytes),
+    ):
+        if needed > available:
+            raise CheckError(
+                f"no estimate: {model.name} needs {needed:,} bytes of {memory}, "
+                f"and {chip.name} has {available:,}",
+                kind="does_not_fit",
+            )
+    return RAM_START + offset
