@@ -15,6 +15,16 @@ ROOT = Path(__file__).parents[1]
 MODELS = Path(os.environ.get("MICROTICK_TEST_MODELS", ROOT.parent / "shared" / "models"))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hardware") and not os.environ.get("MICROTICK_TEST_BOARD"):
+        pytest.skip("no physical board; name one in MICROTICK_TEST_BOARD")
+    if item.get_closest_marker("zephyr"):
+        from microtick.firmware.workspace import find_workspace
+
+        if find_workspace(None) is None:
+            pytest.skip("no Zephyr workspace; run 'microtick setup' or set ZEPHYR_BASE")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache_folder(tmp_path_factory):
     """One cache for the whole run, shared by xdist's workers, and never the user's own.

@@ -1,10 +1,15 @@
 """Reading and writing the user's files."""
 
+import json
 import os
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 
 from microtick.errors import UsageError
+
+SCHEMA = 1
+"""The version of every JSON document that a command writes."""
 
 
 def read_bytes(path: Path) -> bytes:
@@ -34,6 +39,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}", kind="file") from error
+
+
+def json_text(document: Mapping[str, object]) -> str:
+    return json.dumps({"schema": SCHEMA, **document}, indent=2, default=str) + "\n"
 
 
 def check_writable(path: Path) -> None:

@@ -1,6 +1,5 @@
 """What all commands share: -v, --json, and how a result or a failure leaves the program."""
 
-import json
 import logging
 import traceback
 from collections.abc import Mapping
@@ -10,10 +9,7 @@ from pathlib import Path
 import click
 
 from microtick.errors import MicrotickError
-from microtick.files import check_writable, write_atomically
-
-SCHEMA = 1
-"""The version of every JSON document that a command writes."""
+from microtick.files import check_writable, json_text, write_atomically
 
 STDOUT = Path("-")
 FILE = click.Path(path_type=Path)
@@ -32,8 +28,7 @@ class Invocation:
         if self.json_path is None or self.json_written:
             return
         self.json_written = True
-        text = json.dumps({"schema": SCHEMA, **document}, indent=2, default=str) + "\n"
-        write_output(self.json_path, text)
+        write_output(self.json_path, json_text(document))
 
     def fail(self, error: MicrotickError) -> int:
         """Reports the exception that is being handled, and returns its exit status."""

@@ -56,7 +56,7 @@ def to_shape(values: Array, tensor: TensorInfo, origin: str) -> Array:
 
 
 def to_dtype(values: Array, tensor: TensorInfo, origin: str, *, typed: bool = True) -> Converted:
-    """Integers are stored values and floats are real ones. Text is not `typed`: it may be either."""
+    """Integers are stored values, and floats real ones. Floats that are not `typed` may be both."""
     if values.dtype.kind not in "biuf":
         raise input_error(f"{origin} holds {values.dtype} data; save real or whole numbers")
     if values.dtype.kind == "f" and not np.isfinite(values).all():

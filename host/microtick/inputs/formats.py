@@ -49,10 +49,10 @@ def read_tensor(path: Path, tensor: TensorInfo, bin_dtype: str | None = None) ->
     arrays = load_arrays(path)
     if len(arrays) != 1:
         raise input_error(f"{path} holds {len(arrays)} arrays; give one for {describe(tensor)}")
-    return from_array(*arrays.values(), tensor=tensor, origin=str(path))
+    return from_array(next(iter(arrays.values())), tensor, str(path))
 
 
-def from_array(values: Array, /, tensor: TensorInfo, origin: str) -> Converted:
+def from_array(values: Array, tensor: TensorInfo, origin: str) -> Converted:
     return to_dtype(to_shape(values, tensor, origin), tensor, origin)
 
 
@@ -95,9 +95,7 @@ def from_raw(data: bytes, tensor: TensorInfo, origin: str, bin_dtype: str | None
         shifted = (values.astype(np.int16) - 128).astype(np.int8)
         return Converted(shifted, f"{origin}: 128 was subtracted from each byte, to give int8")
     if bin_dtype is None and tensor.dtype == "int8" and _looks_unsigned(values):
-        warning = (
-            f"{origin} was read as int8; if it holds pixels of 0 to 255, add --bin-dtype uint8"
-        )
+        warning = f"{origin} was read as int8; for pixels of 0 to 255, add --bin-dtype uint8"
         return Converted(values, warning=warning)
     return to_dtype(values, tensor, origin)
 

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from microtick.cli.common import FILE, emit, json_option, show_error, writable, write_output
+from microtick.cli.quantities import PERCENT
+from microtick.errors import CheckError
+
+
+@click.command("compare")
+@click.argument("old", type=FILE, metavar="OLD.json")
+@click.argument("new", type=FILE, metavar="NEW.json")
+@click.option(
+    "--max-regression",
+    type=PERCENT,
+    help="Fail if latency, an estimate, arena, RAM or flash grew by more than this.",
+)
+@click.option(
+    "--markdown", type=FILE, metavar="FILE", callback=writable, help="Write a CI summary."
+)
+@json_option
+def command(old: Path, new: Path, max_regression: float | None, markdown: Path | None) -> int:
+    """Compare two result files, matching their entries by model and board."""
+    from microtick.report import ci, terminal
+    from microtick.report.compare import compare, comparison_json, comparison_tables
+    from microtick.report.text import printable
+    from microtick.result import load_results, title
+
+    comparisons = compare(load_results(old), load_results(new), max_regression)
+    tables = [table for each in comparisons for table in comparison_tables(each)]
+    problems = [f"{title(each.result)}: {text}" for each in comparisons for text in each.problems]
+    document = {"passed": not problems, "comparisons": list(map(comparison_json, comparisons))}
+    if problems:
+        document["error"] = {"kind": "regression", "message": "; ".join(problems)}
+    if markdown:
+        write_output(markdown, ci.markdown_tables(tables))
+    emit(document, *terminal.view(tables))
+    for problem in problems:
+        show_error(printable(problem))
+    return CheckError.exit_status if problems else 0

@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import click
+
+from microtick import progress
+from microtick.cli.common import FILE, STDOUT, show, writable, write_output
+from microtick.errors import UsageError
+
+
+@click.command("report")
+@click.argument("files", type=FILE, nargs=-1, required=True, metavar="RESULT.json...")
+@click.option(
+    "-o",
+    "--output",
+    type=FILE,
+    metavar="FILE.html",
+    required=True,
+    callback=writable,
+    help="The page to write.",
+)
+def command(files: tuple[Path, ...], output: Path) -> None:
+    """Write results as one self-contained HTML page."""
+    from microtick.result import load_results
+
+    if output.suffix.lower() == ".json":
+        raise UsageError(f"the page would replace {output}; name it *.html", kind="usage")
+    names = {path.name for path in files}
+    loaded = [
+        (result, path.name if len(names) == len(files) else str(path))
+        for path in files
+        for result in load_results(path)
+    ]
+    with progress.step("Drawing"):
+        from microtick.report.html import to_html
+
+        write_output(output, to_html(*zip(*loaded, strict=True)))
+    if output != STDOUT:
+        show(f"Wrote {output}")

@@ -1,0 +1,85 @@
+"""Sizes, times and counts as people type them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from microtick.errors import UsageError
+
+_QUANTITY = re.compile(r"(\d[\d_]{0,24}(?<!_)\.?\d*|\.\d+)(e[+-]?\d\d?)?\s*(.*)")
+_BYTES = {"": 1, "b": 1, "bytes": 1} | {
+    prefix + suffix: factor
+    for prefix, factor in (("k", 1024), ("m", 1024**2))
+    for suffix in ("", "b", "ib")
+}
+_MILLISECONDS = {
+    "s": Fraction(1000),
+    "ms": Fraction(1),
+    "us": Fraction(1, 1000),
+    "\N{MICRO SIGN}s": Fraction(1, 1000),
+    "\N{GREEK SMALL LETTER MU}s": Fraction(1, 1000),
+    "ns": Fraction(1, 1000_000),
+}
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+# A week. The system's timers overflow not far above it.
+_LONGEST_WAIT_S = 7 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class LatencyLimit:
+    value: int | float
+    unit: Literal["ms", "cycles", "instructions"]
+
+
+def _parse(text: str, units: Mapping[str, int | Fraction]) -> Fraction | None:
+    match = _QUANTITY.fullmatch(text.strip().lower())
+    if not match or (factor := units.get(match[3].replace(" ", ""))) is None:
+        return None
+    return Fraction(match[1].replace("_", "") + (match[2] or "")) * factor
+
+
+def _refusal(text: str, expected: str) -> UsageError:
+    return UsageError(f"{text!r} is not {expected}", kind="usage")
+
+
+def parse_bytes(text: str) -> int:
+    is_hex = re.fullmatch(r"0x[0-9a-f]+", text, re.IGNORECASE)
+    size = int(text, 16) if is_hex else int(_parse(text, _BYTES) or 0)
+    if not size:
+        raise _refusal(text, "a size in bytes, such as 4096, 64K or 1M")
+    return size
+
+
+def parse_stack_size(text: str) -> int | None:
+    return None if text.lower() == "auto" else parse_bytes(text)
+
+
+def parse_percent(text: str) -> float:
+    if (value := _parse(text, {"": 1, "%": 1})) is None:
+        raise _refusal(text, "a percentage, such as 2 or 0.5%")
+    return float(value)
+
+
+def parse_seconds(text: str) -> float:
+    value = _parse(text, {"": 1, "s": 1, "ms": Fraction(1, 1000), "min": 60})
+    if not value or value > _LONGEST_WAIT_S:
+        raise _refusal(text, "a number of seconds, above 0 and at most a week")
+    return float(value)
+
+
+def parse_latency(text: str) -> LatencyLimit:
+    if time := _parse(text, _MILLISECONDS):
+        return LatencyLimit(float(time), "ms")
+    for unit in ("cycles", "instructions"):
+        if count := _parse(text, {prefix + unit: n for prefix, n in _MULTIPLES.items()}):
+            return LatencyLimit(int(count), unit)
+    raise _refusal(text, "a latency with its unit, such as 50ms, 6Mcycles or 4Minstructions")
+
+
+def parse_shape(text: str) -> tuple[int, ...]:
+    lengths = re.split(r"\s*[,x]\s*", text.strip("()[] ,").lower())
+    if not all(re.fullmatch(r"[1-9][0-9]{0,9}", length) for length in lengths):
+        raise _refusal(text, "a shape, such as 1,3,96,96")
+    return tuple(map(int, lengths))

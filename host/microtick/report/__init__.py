@@ -1,0 +1,1 @@
+"""Results as text for people and for CI systems, and the comparison of results."""

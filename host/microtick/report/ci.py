@@ -1,0 +1,117 @@
+"""Results for CI systems: JUnit XML, CSV and Markdown."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from xml.etree import ElementTree
+
+from microtick.report.tables import layer_table, overview, summary
+from microtick.report.text import Table, printable
+from microtick.result import Result, title
+
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+
+
+def _figures(result: Result) -> dict[str, object]:
+    model, clock, latency = result.model, result.clock, result.latency
+    estimate, memory = result.estimate, result.memory
+    return {
+        "model": model and model.name,
+        "board": result.board,
+        "platform": result.platform,
+        "mode": result.mode,
+        "verified": result.verified,
+        "unit": clock and clock.unit,
+        "emulated": clock and clock.emulated,
+        "median": latency and latency.median,
+        "min": latency and latency.min,
+        "max": latency and latency.max,
+        "median_milliseconds": latency and latency.median_milliseconds,
+        "estimate_board": estimate and estimate.board,
+        "estimate_milliseconds": estimate and estimate.milliseconds,
+        "macs": model and model.macs,
+        "arena_bytes": memory.arena_bytes,
+        "ram_bytes": memory.ram_bytes,
+        "flash_bytes": memory.flash_bytes,
+        "stack_used_bytes": memory.stack_used_bytes,
+        "error": result.error and result.error.message,
+    }
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else printable(str(value))
+
+
+def to_csv(results: Sequence[Result]) -> str:
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(_figures(Result()))
+    for result in results:
+        cells = map(_plain, _figures(result).values())
+        # A spreadsheet would run a cell that begins like a formula.
+        writer.writerow("'" + c if c.lstrip().startswith(tuple("=+-@")) else c for c in cells)
+    return output.getvalue()
+
+
+def to_junit(results: Sequence[Result], failed_checks: Sequence[bool]) -> str:
+    """One test case a result. An error that is not a failed check is an `error` to JUnit."""
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="microtick", tests=str(len(results)))
+    for result, failed_check in zip(results, failed_checks, strict=True):
+        case = ElementTree.SubElement(
+            suite,
+            "testcase",
+            classname=f"microtick.{_plain(result.board)}",
+            name=printable(title(result)),
+        )
+        properties = ElementTree.SubElement(case, "properties")
+        for name, value in _figures(result).items():
+            if value is not None and name != "error":
+                ElementTree.SubElement(properties, "property", name=name, value=_plain(value))
+        if error := result.error:
+            lines = [printable(line) for line in error.message.splitlines()] or [""]
+            tag = "failure" if failed_check else "error"
+            problem = ElementTree.SubElement(case, tag, type=error.kind, message=lines[0])
+            problem.text = "\n".join(lines)
+        facts = (f"{label}: {value}" for label, value in summary(result).rows)
+        ElementTree.SubElement(case, "system-out").text = "\n".join(facts)
+    suite.set("failures", str(len(suite.findall("*/failure"))))
+    suite.set("errors", str(len(suite.findall("*/error"))))
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+
+
+def to_markdown(results: Sequence[Result]) -> str:
+    blocks = [markdown_tables([overview(results)])]
+    if any(result.clock and result.clock.emulated for result in results):
+        blocks.append("Instructions were counted on an emulator. They are no board's time.\n")
+    for result in results:
+        heading = f"**{_escaped(title(result))}**"
+        if result.error:
+            blocks.append(f"{heading}: {_escaped(result.error.message)}\n")
+        if result.layers:
+            blocks += [f"{heading}\n", markdown_tables([layer_table(result)])]
+    return "\n".join(blocks)
+
+
+def markdown_tables(tables: Iterable[Table]) -> str:
+    return "\n".join(map(_markdown_table, tables))
+
+
+def _markdown_table(table: Table) -> str:
+    lines = [f"**{_escaped(table.title)}**", ""] if table.title else []
+    if table.header:
+        rules = ["---" if i < table.text_columns else "---:" for i in range(len(table.header))]
+        rows = [map(_escaped, table.header), rules, *(map(_escaped, row) for row in table.rows)]
+        lines += [f"| {' | '.join(row)} |" for row in rows]
+    else:
+        lines += [f"- {_escaped(label)}: {_escaped(value)}" for label, value in table.rows]
+    return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+    return _MARKDOWN_SYNTAX.sub(lambda m: entities.get(m[0], "\\" + m[0]), printable(text))

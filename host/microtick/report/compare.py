@@ -1,0 +1,228 @@
+"""Whether results got worse."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from microtick.errors import UsageError
+from microtick.report import text
+from microtick.report.tables import LAYER_NAME_WIDTH
+from microtick.report.text import Table
+from microtick.result import Count, Result, title
+
+_LAYERS_SHOWN = 5
+# A board's clock is read on the device, and may be off by as much as its oscillator.
+_SAME_CLOCK_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    unit: str
+    old: Count
+    new: Count
+
+    @property
+    def percent(self) -> float | None:
+        return 100 * (self.new - self.old) / self.old if self.old else None
+
+    def exceeds(self, limit_percent: float) -> bool:
+        return 100 * (self.new - self.old) > limit_percent * self.old
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One entry of either file. It passes if it has no problems."""
+
+    result: Result
+    figures: tuple[Change, ...] = ()
+    layers: tuple[Change, ...] = ()
+    """Those that moved most, the largest move first."""
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+
+
+def compare(
+    old: Sequence[Result], new: Sequence[Result], max_regression_percent: float | None
+) -> list[Comparison]:
+    before, after = _by_identity(old, "old"), _by_identity(new, "new")
+    comparisons = [
+        _compare_pair(result, after[key], max_regression_percent)
+        if key in after
+        else Comparison(result, problems=("it is missing from the new results",))
+        for key, result in before.items()
+    ]
+    added = (result for key, result in after.items() if key not in before)
+    return comparisons + [
+        Comparison(result, notes=("it has no old result",), problems=_failure(result))
+        for result in added
+    ]
+
+
+def _by_identity(results: Sequence[Result], age: str) -> dict[str, Result]:
+    found: dict[str, Result] = {}
+    for result in results:
+        if age == "old" and not result.model:
+            raise _refusal("the old file holds only an error; measure the baseline again")
+        if found.setdefault(title(result), result) is not result:
+            raise _refusal(f"the {age} file has {title(result)} twice; rename one of the models")
+    return found
+
+
+def _refusal(message: str) -> UsageError:
+    return UsageError(message, kind="not-comparable")
+
+
+def _failure(result: Result) -> tuple[str, ...]:
+    if result.error:
+        return (f"the new run failed: {result.error.message}",)
+    return ("the new run's output was wrong",) if result.verified is False else ()
+
+
+def _compare_pair(old: Result, new: Result, limit_percent: float | None) -> Comparison:
+    if old.verified is False or (old.error and not old.latency):
+        raise _refusal(f"the old run of {title(old)} failed; measure the baseline again")
+    problems = list(_failure(new))
+    if problems and (new.verified is False or not new.latency):
+        return Comparison(new, problems=tuple(problems))
+    _check_clocks(old, new)
+    figures, notes = [], _differences(old, new)
+    now = _figures(new)
+    for name, (unit, before) in _figures(old).items():
+        if name in now:
+            figures.append(Change(name, unit, before, now[name][1]))
+        else:
+            notes.append(f"the new result has no {name}")
+    if not figures:
+        raise _refusal(f"the results of {title(old)} have no figure in common")
+    if limit_percent is not None:
+        problems += [
+            f"{change.name} grew from {change.old:,} to {change.new:,} {change.unit} "
+            f"({_percent(change)}), more than {limit_percent:g}%"
+            for change in figures
+            if change.exceeds(limit_percent)
+        ]
+    return Comparison(new, tuple(figures), _moved_layers(old, new), tuple(notes), tuple(problems))
+
+
+def _check_clocks(old: Result, new: Result) -> None:
+    before, after = old.clock, new.clock
+    if before is None and after is None:
+        return
+    if before and after and (before.unit, before.emulated) == (after.unit, after.emulated):
+        rates = (before.hz or 0, after.hz or 0)
+        if max(rates) - min(rates) <= _SAME_CLOCK_SHARE * max(rates):
+            return
+    raise _refusal(
+        f"the clocks of {title(old)} cannot be compared: the old result {_counts(old)}, and the "
+        f"new one {_counts(new)}; measure both in the same way"
+    )
+
+
+def _counts(result: Result) -> str:
+    clock = result.clock
+    if clock is None:
+        return "has no timing"
+    rate = f" at {clock.hz / 1e6:g} MHz" if clock.hz and clock.unit == "cycles" else ""
+    return f"counts {clock.unit}{rate}" + (" on an emulator" if clock.emulated else "")
+
+
+def _figures(result: Result) -> dict[str, tuple[str, Count]]:
+    figures: dict[str, tuple[str, Count | None]] = {}
+    if result.latency and result.clock:
+        figures["latency"] = (result.clock.unit, result.latency.median)
+    if result.estimate:
+        figures[f"estimate for {result.estimate.board}"] = ("cycles", result.estimate.cycles)
+    figures["arena"] = ("bytes", result.memory.arena_bytes)
+    figures["RAM"] = ("bytes", result.memory.ram_bytes)
+    figures["flash"] = ("bytes", result.memory.flash_bytes)
+    return {name: (unit, value) for name, (unit, value) in figures.items() if value is not None}
+
+
+def _conditions(result: Result) -> dict[str, object]:
+    provenance, model = result.provenance, result.model
+    return {
+        "model file": model and model.sha256 and model.sha256[:12],
+        "input": provenance.input_sha256 and provenance.input_sha256[:12],
+        "platform": result.platform,
+        "mode": result.mode,
+        "clock source": result.clock and result.clock.source,
+        "compiler": provenance.compiler,
+        "set of compiler flags": provenance.compiler_flags,
+        "Zephyr version": provenance.zephyr,
+        "cache state": provenance.caches,
+        "microtick version": provenance.microtick,
+        "TVM version": provenance.tvm,
+    }
+
+
+def _differences(old: Result, new: Result) -> list[str]:
+    now = _conditions(new)
+    return [
+        f"the {name} differs: {before or 'none'} before, {now[name] or 'none'} now"
+        for name, before in _conditions(old).items()
+        if before != now[name]
+    ]
+
+
+def _moved_layers(old: Result, new: Result) -> tuple[Change, ...]:
+    before, after = _layer_times(old), _layer_times(new)
+    if not before or not after or not new.clock:
+        return ()
+    changes = [
+        Change(key[0], new.clock.unit, before.get(key, 0), after.get(key, 0))
+        for key in before | after
+        if before.get(key) != after.get(key)
+    ]
+    return tuple(sorted(changes, key=lambda change: -abs(change.new - change.old))[:_LAYERS_SHOWN])
+
+
+def _layer_times(result: Result) -> dict[tuple[str, int], Count]:
+    """By name, and by position among the layers of that name."""
+    seen: Counter[str] = Counter()
+    times = {}
+    for layer in result.layers or ():
+        seen[layer.name] += 1
+        if layer.median is not None:
+            times[layer.name, seen[layer.name]] = layer.median
+    return times
+
+
+def _percent(change: Change) -> str:
+    return "new" if change.percent is None else f"{change.percent:+.2f}%"
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    def row(label: str, change: Change) -> list[str]:
+        old, new = text.number(change.old), text.number(change.new)
+        return [label, change.unit, old, new, _percent(change) if old != new else "same"]
+
+    rows = [row(change.name, change) for change in comparison.figures]
+    rows += [
+        row(f"layer {text.shortened(change.name, LAYER_NAME_WIDTH)}", change)
+        for change in comparison.layers
+    ]
+    remarks = [("Note", note) for note in comparison.notes]
+    remarks += [("FAILED", problem) for problem in comparison.problems]
+    heading = title(comparison.result)
+    if not rows:
+        return [text.facts(remarks, heading)]
+    figures = text.table(("Figure", "Unit", "Old", "New", "Change"), rows, 2, heading)
+    return [figures, text.facts(remarks)] if remarks else [figures]
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    def changes(some: Sequence[Change]) -> list[dict[str, Any]]:
+        return [{**asdict(change), "percent": change.percent} for change in some]
+
+    result = comparison.result
+    return {
+        "model": result.model and result.model.name,
+        "board": result.board,
+        "passed": not comparison.problems,
+        "figures": changes(comparison.figures),
+        "layers": changes(comparison.layers),
+        "notes": comparison.notes,
+        "problems": comparison.problems,
+    }

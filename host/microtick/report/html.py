@@ -1,0 +1,50 @@
+"""Results as one HTML page, which has no scripts and loads nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from importlib.resources import files
+
+import jinja2
+
+from microtick.report import charts, tables, text
+from microtick.result import Result, title
+
+
+def to_html(results: Sequence[Result], origins: Sequence[str]) -> str:
+    """`origins` name each result's file, to tell apart results of one model and board."""
+    titles = Counter(map(title, results))
+    labels = [
+        title(result) + (f" ({origin})" if titles[title(result)] > 1 else "")
+        for result, origin in zip(results, origins, strict=True)
+    ]
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        overview=tables.overview(results, labels),
+        side_by_side=charts.side_by_side(results, labels),
+        emulated=any(result.clock and result.clock.emulated for result in results),
+        sections=[_section(*pair) for pair in zip(results, labels, strict=True)],
+    )
+
+
+def _section(result: Result, label: str) -> dict[str, object]:
+    summary, *details = tables.result_tables(result)
+    timed = any(layer.median is not None for layer in result.layers or ())
+    drawn = {
+        "Time per layer" if timed else "Work per layer": charts.layer_times(result),
+        "Arena": charts.arena_map(result),
+        "Spread of samples": charts.sample_spread(result),
+    }
+    provenance = [("model sha256", result.model and result.model.sha256)]
+    provenance += [("platform", result.platform), ("mode", result.mode)]
+    provenance += [(key.replace("_", " "), str(value)) for key, value in result.provenance if value]
+    return {
+        "label": text.printable(label),
+        "error": result.error and result.error.message,
+        "summary": summary,
+        "charts": {heading: svg for heading, svg in drawn.items() if svg},
+        "details": details,
+        "provenance": text.facts(provenance),
+    }

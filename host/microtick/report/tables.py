@@ -1,0 +1,225 @@
+"""What is said about a result, whether on a terminal, in Markdown or in HTML."""
+
+from collections.abc import Sequence
+
+from microtick.report import text
+from microtick.report.text import UNKNOWN, Table, number, percent, ratio
+from microtick.result import Budget, Fit, LayerResult, Result, Validation, title
+
+LAYER_NAME_WIDTH = 40
+# Beyond this a confusion matrix is too wide to read, and is left to the JSON.
+_MOST_CLASSES_SHOWN = 24
+
+
+def result_tables(result: Result) -> list[Table]:
+    tables = [summary(result)]
+    if result.layers:
+        tables.append(layer_table(result))
+    if result.fits:
+        tables.append(_fit_table(result.fits))
+    if result.validation and (confusion := _confusion_table(result.validation)):
+        tables.append(confusion)
+    return tables
+
+
+def summary(result: Result) -> Table:
+    memory = result.memory
+    how = ", ".join(part for part in (result.platform, result.mode) if part)
+    macs = result.model.macs if result.model else None
+    peak = memory.peak_layer and text.shortened(memory.peak_layer, 60)
+    rows = [
+        ("Latency", _latency(result)),
+        ("Clock", _clock(result)),
+        *_estimate(result),
+        ("Output", _verification(result)),
+        *_validation(result.validation),
+        ("MACs", None if macs is None else number(macs)),
+        ("Weights", text.usage(memory.weight_bytes, None)),
+        ("Arena", text.usage(memory.arena_bytes, None)),
+        ("RAM peaks at", peak if result.fits else None),
+        ("Stack", _stack(result)),
+        ("RAM", text.usage(memory.ram_bytes, memory.ram_available_bytes)),
+        ("Flash", text.usage(memory.flash_bytes, memory.flash_available_bytes)),
+        *(("Budget", budget_text(budget)) for budget in result.budgets),
+        ("Fallback", result.fallback_reason),
+        *(("Note", note) for note in result.notes),
+    ]
+    return text.facts(rows, title(result) + (f" ({how})" if how else ""))
+
+
+def _latency(result: Result) -> str | None:
+    latency, clock = result.latency, result.clock
+    if not latency or not clock:
+        return None
+    words = text.duration(latency.median, clock)
+    if len(latency.samples) < 2:
+        return words
+    runs = text.counted(len(latency.samples), "sample" if result.validation else "run")
+    low, high = min(latency.samples), max(latency.samples)
+    if low == high:
+        return f"{words}, the same in {runs}"
+    return f"{words}, median of {runs} ({number(low)} to {number(high)} {clock.unit})"
+
+
+def _clock(result: Result) -> str | None:
+    clock = result.clock
+    if not clock:
+        return None
+    source = clock.source or clock.unit
+    if clock.emulated:
+        return f"{source}; emulated, so this is no board's time"
+    return f"{source} at {clock.hz / 1e6:g} MHz" if clock.hz and clock.unit == "cycles" else source
+
+
+def _estimate(result: Result) -> list[tuple[str, str | None]]:
+    estimate = result.estimate
+    if not estimate:
+        return []
+    total = f"{text.milliseconds(estimate.milliseconds)} ({number(estimate.cycles)} cycles)"
+    parts = {
+        "execution": estimate.execution_cycles,
+        "instruction-fetch stalls": estimate.fetch_stall_cycles,
+        "flash-data stalls": estimate.data_stall_cycles,
+    }
+    shares = ", ".join(
+        f"{percent(ratio(cycles, estimate.cycles))} {name}"
+        for name, cycles in parts.items()
+        if cycles is not None
+    )
+    return [("Estimate", f"{total} on {estimate.board}, estimated and not measured"), ("", shares)]
+
+
+def _verification(result: Result) -> str | None:
+    check = result.verification
+    if result.verified is None:
+        return f"not verified: {check.reason}" if check and check.reason else None
+    reference = check.reference if check and check.reference else "the reference"
+    if not result.verified:
+        layer = check and check.first_differing_layer
+        return f"DIFFERS from {reference}" + (f", first at layer {layer}" if layer else "")
+    if not check or not check.tolerances:
+        return f"verified against {reference}"
+    tolerance = max(check.tolerances)
+    return f"verified against {reference}, " + (f"within {tolerance:.3g}" if tolerance else "exact")
+
+
+def _validation(validation: Validation | None) -> list[tuple[str, str | None]]:
+    if not validation:
+        return []
+    done = validation.samples
+    rows: list[tuple[str, str | None]] = [
+        ("Samples", f"{done:,}" + (f" of {validation.total:,}" if done < validation.total else ""))
+    ]
+    if validation.agreement is not None:
+        agreeing = f"{number(validation.agreeing)} of {done:,}"
+        rows.append(("Agreement", f"{percent(validation.agreement)} ({agreeing})"))
+    if validation.accuracy is not None:
+        host = validation.reference_accuracy
+        beside = "" if host is None else f" (the reference: {percent(host)})"
+        rows.append(("Accuracy", percent(validation.accuracy) + beside))
+    return rows
+
+
+def _stack(result: Result) -> str | None:
+    memory = result.memory
+    if memory.stack_used_bytes is not None:
+        return text.usage(memory.stack_used_bytes, memory.stack_size_bytes)
+    if memory.stack_size_bytes is None:
+        return None
+    needed = memory.stack_needed_bytes
+    return f"{memory.stack_size_bytes:,} bytes" + (f", {needed:,} needed" if needed else "")
+
+
+def budget_text(budget: Budget) -> str:
+    name = "RAM" if budget.name == "ram" else budget.name
+    value, limit = (f"{figure:,.10g}" for figure in (round(budget.value, 6), budget.limit))
+    verdict = "within" if budget.passed else "OVER"
+    return f"{name} of {value} {budget.unit} is {verdict} the limit of {limit}"
+
+
+def layer_table(result: Result) -> Table:
+    layers = result.layers or ()
+    unit = result.clock.unit if result.clock else "time"
+    total_time = sum(layer.median or 0 for layer in layers)
+    total_macs = sum(layer.macs or 0 for layer in layers)
+
+    def row(index: int, layer: LayerResult) -> list[str]:
+        cost = ratio(layer.median, layer.macs)
+        time = None
+        if result.clock and layer.median is not None and unit == "cycles":
+            time = result.clock.milliseconds(layer.median)
+        share = ratio(layer.median, total_time) if total_time else ratio(layer.macs, total_macs)
+        return [
+            str(index),
+            text.shortened(layer.name, LAYER_NAME_WIDTH),
+            layer.op,
+            ", ".join(map(text.shape, layer.input_shapes or ())) or UNKNOWN,
+            text.shape(layer.output_shape),
+            number(layer.macs),
+            number(layer.median),
+            UNKNOWN if time is None else f"{time:.3f}",
+            percent(share),
+            UNKNOWN if cost is None else f"{cost:.2f}",
+            number(layer.estimated_cycles),
+            UNKNOWN if total_time else number(layer.live_bytes),
+        ]
+
+    header = ["#", "Layer", "Operator", "Input", "Output", "MACs", unit.capitalize(), "ms"]
+    header += ["Share", "Per MAC", "Estimated cycles", "Live bytes"]
+    return text.table(header, [row(*each) for each in enumerate(layers)], text_columns=5)
+
+
+def _fit_table(fits: Sequence[Fit]) -> Table:
+    rows = [
+        [
+            fit.board,
+            fit.platform or UNKNOWN,
+            {True: "yes", False: "NO", None: "open"}[fit.fits],
+            number(fit.memory.arena_bytes),
+            number(fit.memory.stack_size_bytes),
+            number(fit.memory.ram_bytes),
+            number(fit.memory.ram_available_bytes),
+            number(fit.memory.flash_bytes),
+            number(fit.memory.flash_available_bytes),
+        ]
+        for fit in fits
+    ]
+    header = ("Board", "Platform", "Fits", "Arena", "Stack", "RAM", "Board's RAM", "Flash")
+    return text.table((*header, "Board's flash"), rows, text_columns=3, title="Memory in bytes")
+
+
+def _confusion_table(validation: Validation) -> Table | None:
+    matrix, classes = validation.confusion_matrix, validation.classes
+    if not matrix or not classes or len(classes) > _MOST_CLASSES_SHOWN:
+        return None
+    rows = [[name, *map(str, counts)] for name, counts in zip(classes, matrix, strict=False)]
+    return text.table(("True", *classes), rows, text_columns=1, title="Predicted classes")
+
+
+def status(result: Result) -> str:
+    if result.error:
+        return f"FAILED: {result.error.kind}"
+    return {True: "verified", False: "DIFFERS", None: "not verified"}[result.verified]
+
+
+def overview(results: Sequence[Result], labels: Sequence[str] | None = None) -> Table:
+    """Results side by side, one a row."""
+    rows = [
+        [
+            label,
+            result.platform or UNKNOWN,
+            status(result),
+            text.duration(result.latency.median, result.clock)
+            if result.latency and result.clock
+            else UNKNOWN,
+            f"{text.milliseconds(result.estimate.milliseconds)} on {result.estimate.board}"
+            if result.estimate
+            else UNKNOWN,
+            number(result.memory.arena_bytes),
+            number(result.memory.ram_bytes),
+            number(result.memory.flash_bytes),
+        ]
+        for label, result in zip(labels or map(title, results), results, strict=True)
+    ]
+    header = ("Result", "Platform", "Status", "Latency", "Estimate", "Arena bytes", "RAM bytes")
+    return text.table((*header, "Flash bytes"), rows, text_columns=3)
