@@ -1,0 +1,79 @@
+"""Model files to standalone C. tvm is imported only when the cache does not hold the answer."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
+
+from microtick import progress
+from microtick.cache import cached_folder, content_key
+from microtick.compiler.options import CompileOptions, symbol_prefix
+from microtick.compiler.source import ModelFile, read_model
+from microtick.model import CompiledModel
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+__all__ = ["CompileOptions", "compile_model", "run_on_vm"]
+
+RelaxModule = Any
+_STORED_NAME = "model.json"
+
+
+def compile_model(
+    source: Path | RelaxModule, options: CompileOptions | None = None
+) -> CompiledModel:
+    options = options or CompileOptions()
+    stem = source.stem if isinstance(source, Path) else "model"
+    name = symbol_prefix(options.name, stem)
+    named = replace(options, name=name)
+    model = _open(source)
+    sha256 = hashlib.sha256(_content(model)).hexdigest()
+    stored = TypeAdapter(CompiledModel)
+
+    def compile_into(folder: Path) -> None:
+        with progress.step(f"Compiling {name}"):
+            from microtick.compiler.frontends import import_model
+            from microtick.compiler.pipeline import compile_graph
+
+            compiled = compile_graph(import_model(model, named), name, sha256, named)
+        (folder / _STORED_NAME).write_bytes(stored.dump_json(compiled))
+
+    folder = cached_folder("models", content_key(sha256, repr(named), _own_key()), compile_into)
+    return stored.validate_json((folder / _STORED_NAME).read_bytes())
+
+
+def run_on_vm(
+    source: Path | RelaxModule, options: CompileOptions, inputs: Sequence["NDArray[Any]"]
+) -> list["NDArray[Any]"]:
+    """One inference from the initial state, by the operators' definitions on TVM's VM."""
+    model = _open(source)
+    from microtick.compiler.frontends import import_model
+    from microtick.compiler.vm import run_graph
+
+    return run_graph(import_model(model, options), inputs)
+
+
+def _open(source: Path | RelaxModule) -> ModelFile | RelaxModule:
+    return read_model(source) if isinstance(source, Path) else source
+
+
+def _content(model: ModelFile | RelaxModule) -> bytes:
+    if isinstance(model, ModelFile):
+        return model.data
+    import tvm
+
+    return str(tvm.ir.save_json(model)).encode()
+
+
+@functools.cache
+def _own_key() -> str:
+    """Any change to the compiler outdates what it cached."""
+    package = Path(__file__).parent
+    files = [path for path in package.rglob("*") if path.suffix in (".py", ".h", ".jinja")]
+    files.append(package.parent / "model.py")
+    return content_key(*(path.read_bytes() for path in sorted(files)))

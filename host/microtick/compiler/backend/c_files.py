@@ -1,0 +1,131 @@
+"""Renders the model folder that docs/model-api.md describes."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jinja2
+import numpy as np
+
+from microtick.compiler.backend.c_function import c_body, c_float, c_parameter, c_type
+from microtick.compiler.backend.storage import Storage
+from microtick.compiler.builder import Buffer, Kernel
+from microtick.compiler.graph import Array, Graph
+from microtick.compiler.options import c_identifier
+from microtick.model import CompiledModel, Layer
+
+_LINE_WIDTH = 100
+_COMMENT_WIDTH = 80
+
+
+@dataclass(frozen=True)
+class _Constant:
+    name: str
+    values: Array
+
+
+@dataclass(frozen=True)
+class _Function:
+    name: str
+    layer: Layer
+    parameters: list[str]
+    arguments: list[str]
+    body: str
+
+
+@dataclass(frozen=True)
+class _State:
+    offset: int
+    nbytes: int
+    fill: int
+    constant: str | None
+    """Holds the initial value, unless every byte of it is `fill`."""
+
+
+class ConstantPool:
+    """The arrays in flash. Equal ones are stored once."""
+
+    def __init__(self) -> None:
+        self._by_content: dict[tuple[str, bytes], _Constant] = {}
+
+    def add(self, name: str, values: Array) -> str:
+        key = str(values.dtype), values.tobytes()
+        return self._by_content.setdefault(key, _Constant(name, values)).name
+
+    @property
+    def constants(self) -> list[_Constant]:
+        return list(self._by_content.values())
+
+
+def render(
+    model: CompiledModel, graph: Graph, kernels: Sequence[Kernel], storage: Storage
+) -> tuple[dict[str, str], int]:
+    """The files by name, and the bytes of constants in them."""
+    pool = ConstantPool()
+
+    def argument(function: str, buffer: Buffer) -> str:
+        if buffer.tensor.data is not None:
+            return pool.add(f"{function}_{buffer.name}", buffer.tensor.data)
+        return f"MT_AT({c_type(buffer.dtype)}, {storage.offsets[buffer.tensor]})"
+
+    functions = []
+    for index, (layer, kernel) in enumerate(zip(model.layers, kernels, strict=True)):
+        name = f"{model.name}_layer_{index}_{c_identifier(layer.op)}"
+        parameters = [c_parameter(buffer) for buffer in kernel.buffers]
+        arguments = [argument(name, buffer) for buffer in kernel.buffers]
+        functions.append(_Function(name, layer, parameters, arguments, c_body(kernel)))
+    state = []
+    for index, (tensor, initial) in enumerate(graph.state.items()):
+        raw = np.frombuffer(initial.tobytes(), np.uint8)
+        constant = pool.add(f"{model.name}_state_{index}", initial) if np.ptp(raw) else None
+        state.append(_State(storage.offsets[tensor], tensor.nbytes, int(raw[0]), constant))
+    context = {
+        "model": model,
+        "name": model.name,
+        "NAME": model.name.upper(),
+        "functions": functions,
+        "state": state,
+        "constants": pool.constants,
+        "helpers": list(dict.fromkeys(text for kernel in kernels for text in kernel.helpers)),
+    }
+    files = {
+        model.name + suffix: _TEMPLATES.get_template(f"model{suffix}.jinja").render(context)
+        for suffix in (".h", ".c", "_kernels.h", "_weights.h")
+    }
+    return files, sum(constant.values.nbytes for constant in pool.constants)
+
+
+def _initialiser(values: Array) -> str:
+    dtype, flat = str(values.dtype), np.ravel(values).tolist()
+    if dtype.startswith("float"):
+        items = [c_float(value, dtype) for value in flat]
+    elif dtype == "uint32":
+        items = [f"0x{value:08x}" for value in flat]
+    else:
+        items = ["INT64_MIN" if value == -(2**63) else str(int(value)) for value in flat]
+    per_line = (_LINE_WIDTH - 2) // (max(map(len, items)) + 2)
+    lines = (items[start : start + per_line] for start in range(0, len(items), per_line))
+    return "\n".join(f"  {', '.join(line)}," for line in lines)
+
+
+def _comment(text: str) -> str:
+    """Text from a model, made harmless inside a C comment."""
+    plain = re.sub(r"[^A-Za-z0-9_./;:,=+()\[\] -]", "_", text)
+    return textwrap.shorten(plain, _COMMENT_WIDTH) if " " in plain else plain[-_COMMENT_WIDTH:]
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {
+    "c_type": c_type,
+    "c_float": c_float,
+    "comment": _comment,
+    "initialiser": _initialiser,
+    "dimensions": lambda shape: "x".join(map(str, shape)) or "scalar",
+}

@@ -1,0 +1,1 @@
+"""The vocabulary that all frontends produce. Each operator carries its reference definition."""

@@ -1,0 +1,53 @@
+"""The graph as a Relax module of reference definitions, and its run on TVM's VM."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax, tirx
+
+from microtick.compiler.graph import Array, Graph, Tensor
+from microtick.compiler.kernels import REFERENCE
+
+
+def to_relax(graph: Graph) -> Any:
+    """A module whose `main` maps flat inputs to a tuple of flat outputs, from the initial state."""
+    builder = relax.BlockBuilder()
+    parameters = [relax.Var(f"input_{n}", _flat_type(x)) for n, x in enumerate(graph.inputs)]
+    values: dict[Tensor, Any] = dict(zip(graph.inputs, parameters, strict=True))
+    values |= {tensor: _constant(initial) for tensor, initial in graph.state.items()}
+
+    def value(tensor: Tensor) -> Any:
+        return values[tensor] if tensor.data is None else _constant(tensor.data)
+
+    with builder.function("main", parameters):
+        for index, node in enumerate(graph.nodes):
+            kernel = REFERENCE.build(node)
+            read = [b for b in kernel.buffers if b.role in ("input", "constant")]
+            written = [b for b in kernel.buffers if b not in read]
+            function = tirx.PrimFunc([b.tir for b in read + written], kernel.body)
+            call = relax.call_tir(
+                builder.add_func(function, f"layer_{index}"),
+                [value(buffer.tensor) for buffer in read],
+                [_flat_type(buffer.tensor) for buffer in written],
+            )
+            result = builder.emit(call)
+            for position, buffer in enumerate(written):
+                values[buffer.tensor] = builder.emit(result[position]) if written[1:] else result
+        builder.emit_func_output(relax.Tuple([value(tensor) for tensor in graph.outputs]))
+    return builder.get()
+
+
+def run_graph(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+    machine = relax.VirtualMachine(tvm.compile(to_relax(graph), "llvm"), tvm.cpu())
+    results = machine["main"](*(tvm.runtime.tensor(np.ravel(values)) for values in inputs))
+    return [r.numpy().reshape(t.shape) for r, t in zip(results, graph.outputs, strict=True)]
+
+
+def _flat_type(tensor: Tensor) -> Any:
+    return relax.TensorType((tensor.size,), tensor.dtype)
+
+
+def _constant(values: Array) -> Any:
+    return relax.const(np.ravel(values), str(values.dtype))

@@ -1,0 +1,28 @@
+"""The public benchmark models, on every instruction set, against TensorFlow Lite Micro."""
+
+import pytest
+
+from microtick.compiler import CompileOptions, compile_model, run_on_vm
+from modelkit.oracle import assert_same, oracle_outputs, varied_samples
+from modelkit.running import run_models
+
+INT8 = ["kws", "vww", "resnet", "ad01", "strww", "micro_speech", "person_detect"]
+OTHERS = ["resnet_f32", "hello_world_f32", "hello_world_int8"]
+
+
+@pytest.mark.parametrize("isa", ["portable", "dsp", "helium"])
+@pytest.mark.parametrize("name", INT8 + OTHERS)
+def test_model_matches_the_oracle(models, name, isa, tmp_path):
+    path = models / f"{name}.tflite"
+    model = compile_model(path, CompileOptions(isa))
+    samples = varied_samples(model.inputs, 4)
+    (outputs,) = run_models([(model, samples)], tmp_path)
+    assert_same(outputs, oracle_outputs(path.read_bytes(), samples))
+
+
+@pytest.mark.parametrize("name", ["kws", "hello_world_f32"])
+def test_the_vm_matches_the_oracle(models, name):
+    path = models / f"{name}.tflite"
+    samples = varied_samples(compile_model(path).inputs, 1)
+    outputs = [run_on_vm(path, CompileOptions(), sample) for sample in samples]
+    assert_same(outputs, oracle_outputs(path.read_bytes(), samples))

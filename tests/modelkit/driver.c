@@ -1,0 +1,118 @@
+/* Runs each model of cases.h on its samples, between guard bytes, and writes the outputs to
+ * outputs.bin. On Arm it is the whole firmware, and uses semihosting. */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cases.h"
+
+#define GUARD_BYTES 64
+#define GUARD 0xA5
+
+#ifdef __arm__
+extern uint8_t arena_space[], stack_top[];
+int main(void);
+
+static int semihost(int operation, const void *arguments)
+{
+  register int r0 __asm__("r0") = operation;
+  register const void *r1 __asm__("r1") = arguments;
+  __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
+  return r0;
+}
+
+static void finish(int status)
+{
+  semihost(0x20, (const int[]){0x20026, status});
+}
+
+static void reset(void)
+{
+  *(volatile uint32_t *)0xE000ED88 = 0xFu << 20; /* The FPU and MVE are off at reset. */
+  __asm__ volatile("dsb; isb");
+  finish(main());
+}
+
+static void fault(void)
+{
+  finish(3);
+}
+
+__attribute__((section(".vectors"), used)) static const uintptr_t vectors[] = {
+    (uintptr_t)stack_top, (uintptr_t)reset, (uintptr_t)fault, (uintptr_t)fault};
+
+static void save(const void *data, size_t size)
+{
+  static int file;
+  if (!file) {
+    file = semihost(0x01, (const uintptr_t[]){(uintptr_t) "outputs.bin", 5, 11});
+  }
+  semihost(0x05, (const uintptr_t[]){(uintptr_t)file, (uintptr_t)data, size});
+}
+
+static uint8_t *allocate(size_t size)
+{
+  memset(arena_space, GUARD, size + 2 * GUARD_BYTES);
+  return arena_space + GUARD_BYTES;
+}
+
+static int release(uint8_t *arena, size_t size)
+{
+  for (int i = 0; i < GUARD_BYTES; i++) {
+    if (arena[-1 - i] != GUARD || arena[size + (size_t)i] != GUARD) {
+      return 0;
+    }
+  }
+  return 1;
+}
+#else
+#include <stdio.h>
+
+static void save(const void *data, size_t size)
+{
+  static FILE *file;
+  if (!file) {
+    file = fopen("outputs.bin", "wb");
+  }
+  fwrite(data, 1, size, file);
+}
+
+/* Exactly the arena's size: AddressSanitizer is the guard. */
+static uint8_t *allocate(size_t size)
+{
+  return memset(malloc(size), GUARD, size);
+}
+
+static int release(uint8_t *arena, size_t size)
+{
+  (void)size;
+  free(arena);
+  return 1;
+}
+#endif
+
+int main(void)
+{
+  const uint8_t *input = samples;
+  for (size_t m = 0; m < sizeof cases / sizeof cases[0]; m++) {
+    const struct test_case *test = &cases[m];
+    uint8_t *arena = allocate(test->arena_bytes);
+    test->reset(arena);
+    for (int sample = 0; sample < test->samples; sample++) {
+      for (const struct span *span = test->inputs; span->size; span++) {
+        memcpy(arena + span->offset, input, span->size);
+        input += span->size;
+      }
+      if (test->run(arena)) {
+        return 4;
+      }
+      for (const struct span *span = test->outputs; span->size; span++) {
+        save(arena + span->offset, span->size);
+      }
+    }
+    if (!release(arena, test->arena_bytes)) {
+      return 5;
+    }
+  }
+  return 0;
+}

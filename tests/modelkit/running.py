@@ -1,0 +1,92 @@
+"""Builds many compiled models into one program, and runs it here or on QEMU."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+WARNINGS = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Instruction set: QEMU machine, compiler flags, and the address of some megabytes of RAM.
+MACHINES = {
+    "dsp": ("mps2-an386", "-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16", 0x21000000),
+    "helium": ("mps3-an547", "-mcpu=cortex-m55 -mfloat-abi=hard", 0x60000000),
+}
+STATUSES = {3: "a fault", 4: "a run that failed", 5: "a write outside the arena"}
+LINKER_SCRIPT = """
+SECTIONS {{
+  .vectors 0 : {{ KEEP(*(.vectors)) }}
+  .text {ram} : {{ *(.text* .rodata*) }}
+  .ARM.exidx : {{ *(.ARM.exidx*) }}
+  .data : {{ *(.data* .bss*) . = ALIGN(16) + 16K; stack_top = .; arena_space = .; }}
+}}
+"""
+CASE_TYPES = """
+struct span { size_t offset, size; };
+struct test_case {
+  void (*reset)(void *); int (*run)(void *); size_t arena_bytes; int samples;
+  const struct span *inputs, *outputs;
+};
+extern const uint8_t samples[];
+__asm__(".pushsection .rodata\\nsamples: .incbin \\"inputs.bin\\"\\n.popsection");
+"""
+
+
+def run_models(cases, folder, flags=("-O2",)):
+    """Outputs as [case][sample][output], for (model, samples) cases of one instruction set.
+
+    A sample is a list of inputs. State is reset once, and lives on across a case's samples.
+    Portable code runs on this computer under the sanitizers, the rest on QEMU between guards.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    sources = [str(Path(__file__).with_name("driver.c"))]
+    for model, _ in cases:
+        for name, text in model.files.items():
+            (folder / name).write_text(text)
+        sources.append(f"{model.name}.c")
+    (folder / "cases.h").write_text(_cases_header(cases))
+    (folder / "inputs.bin").write_bytes(
+        b"".join(x.tobytes() for _, samples in cases for sample in samples for x in sample)
+    )
+    (isa,) = {model.isa for model, _ in cases}
+    common = [*WARNINGS, *flags, "-I.", *sources, "-lm", "-o", "program"]
+    if isa == "portable":
+        _call(["gcc", *SANITIZERS, *common], folder)
+        _call(["./program"], folder)
+    else:
+        machine, cpu, ram = MACHINES[isa]
+        (folder / "link.ld").write_text(LINKER_SCRIPT.format(ram=ram))
+        link = ["-nostartfiles", "-Tlink.ld", "--specs=nano.specs", "-Wl,--no-warn-rwx-segments"]
+        _call(["arm-none-eabi-gcc", *cpu.split(), *link, *common], folder)
+        qemu = f"qemu-system-arm -M {machine} -display none -nic none -semihosting -kernel program"
+        _call(qemu.split(), folder)
+    with (folder / "outputs.bin").open("rb") as saved:
+        return [
+            [
+                [np.frombuffer(saved.read(t.nbytes), t.dtype).reshape(t.shape) for t in m.outputs]
+                for _ in samples
+            ]
+            for m, samples in cases
+        ]
+
+
+def _cases_header(cases):
+    def spans(tensors):
+        listed = "".join(f"{{{tensor.offset}, {tensor.nbytes}}}, " for tensor in tensors)
+        return f"(const struct span[]){{{listed}{{0, 0}}}}"
+
+    includes = "".join(f'#include "{model.name}.h"\n' for model, _ in cases)
+    rows = "".join(
+        f"  {{{m.name}_reset, {m.name}_run, {m.arena_bytes}, {len(samples)},"
+        f" {spans(m.inputs)}, {spans(m.outputs)}}},\n"
+        for m, samples in cases
+    )
+    return f"{includes}{CASE_TYPES}static const struct test_case cases[] = {{\n{rows}}};\n"
+
+
+def _call(command, folder):
+    done = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600
+    )
+    cause = STATUSES.get(done.returncode, f"status {done.returncode}")
+    assert done.returncode == 0, f"{command[0]} in {folder}: {cause}\n{done.stderr[-4000:]}"
