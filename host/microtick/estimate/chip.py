@@ -10,6 +10,7 @@ class Chip:
     flash_bytes: int = 2 << 20
     ram_bytes: int = 640 << 10
     wait_states: int = 5
+    read_overhead_cycles: int = 1
     word_bytes: int = 8
     line_bytes: int = 32
     instruction_cache_lines: int = 32

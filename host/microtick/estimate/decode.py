@@ -88,6 +88,8 @@ def _describe_transfer(result: Instruction, insn: CsInsn, name: str) -> None:
     is_store = name.startswith(("str", "vstr"))
     post_indexed = "]," in insn.op_str
     _set_base(result, operand.mem.base, 0 if post_indexed else operand.mem.disp)
+    if post_indexed or insn.op_str.endswith("!"):
+        result.updated_base = result.address_registers
     if _CORE_NUMBERS[operand.mem.base] == _PC:
         pc = insn.address + 4
         result.base = 0

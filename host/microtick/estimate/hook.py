@@ -50,6 +50,7 @@ class Instruction(ctypes.Structure):
         ("offset", ctypes.c_uint32),
         ("address_registers", ctypes.c_uint16),
         ("results", ctypes.c_uint16),
+        ("updated_base", ctypes.c_uint16),
         ("float_operands", ctypes.c_uint32),
         ("float_results", ctypes.c_uint32),
     )

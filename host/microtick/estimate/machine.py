@@ -121,7 +121,7 @@ def _setup(image: Image, chip: Chip, instruction_limit: int) -> hook.Setup:
         flash=hook.FlashConfig(
             start=FLASH_START,
             size=chip.flash_bytes,
-            wait_states=chip.wait_states,
+            wait_states=chip.wait_states + chip.read_overhead_cycles,
             word_shift=chip.word_bytes.bit_length() - 1,
             line_shift=(chip.line_bytes // chip.word_bytes).bit_length() - 1,
             instruction_lines=chip.instruction_cache_lines,

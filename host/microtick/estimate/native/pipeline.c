@@ -22,6 +22,7 @@ struct pipeline {
     int64_t previous_start;
     uint32_t next_address; /* unless the previous instruction branched */
     uint32_t left_in_if_then;
+    bool accessed_flash; /* by the latest load or store */
     int64_t fpu_idle_at;
     uint32_t next_fetch; /* counted in 32-bit words */
     int64_t fetch_idle_at;
@@ -107,26 +108,45 @@ static int unaligned_penalty(uint32_t address, uint32_t width)
     return width == 4 && address % 2 ? 2 : 1;
 }
 
+static bool is_load(const struct instruction *in)
+{
+    return in->kind == KIND_LOAD || in->kind == KIND_LOAD_MANY;
+}
+
+/* The cycle that a load or store gains or loses by the instruction before it. */
+static int pairing(const struct instruction *before, const struct instruction *in, bool same_memory)
+{
+    const bool needs_result = before->results & in->address_registers;
+    const bool needs_updated_base = before->updated_base & in->address_registers;
+    const bool single = in->kind == KIND_LOAD || in->kind == KIND_STORE;
+
+    switch (before->kind) {
+    case KIND_PLAIN:
+        return needs_result;
+    case KIND_LOAD:
+        return single && in->cycles > 1 && same_memory && !needs_result && !needs_updated_base ? -1
+                                                                                               : 0;
+    case KIND_STORE:
+        /* A one-cycle store is still writing its data. */
+        return before->cycles == 1 && (is_load(in) || needs_updated_base);
+    default:
+        return 0;
+    }
+}
+
 static void transfer(struct pipeline *p, void *engine, const struct instruction *in)
 {
-    const struct instruction *before = p->previous;
-    const bool single = in->kind == KIND_LOAD || in->kind == KIND_STORE;
-    const bool depends = before->results & in->address_registers;
     uint32_t address = register_value(p, engine, in->base) +
                        (register_value(p, engine, in->index) << in->shift) + in->offset;
-    int cycles = in->cycles + unaligned_penalty(address, in->width);
+    const bool in_flash = address - p->setup.flash.start < p->setup.flash.size;
+    const int cycles = in->cycles + unaligned_penalty(address, in->width) +
+                       pairing(p->previous, in, in_flash == p->accessed_flash);
 
-    if (before->kind == KIND_PLAIN && depends) {
-        cycles++;
-    } else if (before->kind == KIND_LOAD && single && !depends && in->cycles > 1) {
-        cycles--;
-    }
-    if (in->kind == KIND_LOAD || in->kind == KIND_LOAD_MANY) {
-        for (int i = 0; i < in->count; i++, address += in->width) {
-            stall_until(p, flash_load(&p->flash, address, p->now), &p->counts.data_stalls);
-            stall_until(p, flash_load(&p->flash, address + in->width - 1, p->now),
-                        &p->counts.data_stalls);
-        }
+    p->accessed_flash = in_flash;
+    for (int i = 0; in_flash && i < in->count; i++, address += in->width) {
+        const uint32_t last_byte = address + in->width - 1;
+        stall_until(p, flash_load(&p->flash, address, p->now), &p->counts.data_stalls);
+        stall_until(p, flash_load(&p->flash, last_byte, p->now), &p->counts.data_stalls);
     }
     execute_for(p, cycles);
 }

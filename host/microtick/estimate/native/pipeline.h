@@ -32,7 +32,7 @@ struct instruction {
     uint16_t base, index;
     uint32_t offset;
     /* Sets of registers, a bit each. */
-    uint16_t address_registers, results;
+    uint16_t address_registers, results, updated_base;
     uint32_t float_operands, float_results;
 };
 
