@@ -74,13 +74,12 @@ static void fetch(struct pipeline *p, uint32_t address, uint32_t size, bool afte
     const uint32_t last = (address + size - 1) / 4;
 
     for (; p->next_fetch < last + FETCH_AHEAD; p->next_fetch++) {
-        int64_t asked = after_branch ? p->now - FETCH_AHEAD + (int32_t)(p->next_fetch - last)
-                                     : p->previous_start;
-        if (asked < p->fetch_idle_at) {
-            asked = p->fetch_idle_at;
-        }
-        const int64_t done = flash_fetch(&p->flash, p->next_fetch * 4, asked);
-        const bool late = done > asked || asked == p->fetch_idle_at;
+        const int64_t asked = after_branch ? p->now - FETCH_AHEAD + (int32_t)(p->next_fetch - last)
+                                           : p->previous_start;
+        const int64_t begun = asked > p->fetch_idle_at ? asked : p->fetch_idle_at;
+        const int64_t done = flash_fetch(&p->flash, p->next_fetch * 4, begun);
+        const bool late = done > asked;
+
         if (late) {
             p->fetch_idle_at = done + 1;
         }
@@ -144,9 +143,10 @@ static void transfer(struct pipeline *p, void *engine, const struct instruction 
 
     p->accessed_flash = in_flash;
     for (int i = 0; in_flash && i < in->count; i++, address += in->width) {
-        const uint32_t last_byte = address + in->width - 1;
-        stall_until(p, flash_load(&p->flash, address, p->now), &p->counts.data_stalls);
-        stall_until(p, flash_load(&p->flash, last_byte, p->now), &p->counts.data_stalls);
+        /* The transfers are a cycle apart, and an unaligned one may touch two words. */
+        const int64_t begun = flash_load(&p->flash, address, p->now + i);
+        const int64_t done = flash_load(&p->flash, address + in->width - 1, begun);
+        stall_until(p, done - i, &p->counts.data_stalls);
     }
     execute_for(p, cycles);
 }
@@ -228,8 +228,7 @@ uint32_t pipeline_size(void)
 void pipeline_start(struct pipeline *p, const struct setup *setup)
 {
     /* The call's own fetches begin before the first instruction does. */
-    *p = (struct pipeline){
-        .setup = *setup, .now = FETCH_AHEAD + 1, .previous = &SKIPPED_WIDE, .fetch_idle_at = -1};
+    *p = (struct pipeline){.setup = *setup, .now = FETCH_AHEAD + 1, .previous = &SKIPPED_WIDE};
     flash_reset(&p->flash, &setup->flash);
 }
 
