@@ -15,6 +15,7 @@ from microtick.model import TensorInfo
 
 _RAW_SUFFIXES = (".bin", ".raw")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".npy", ".npz", *_RAW_SUFFIXES, *_TEXT_SUFFIXES)
 _NPY_MAGIC = b"\x93NUMPY"
 _ZIP_MAGIC = b"PK"
 _DAMAGE = (
@@ -44,7 +45,7 @@ def read_tensor(path: Path, tensor: TensorInfo, bin_dtype: str | None = None) ->
         from microtick.inputs.table import read_table
 
         return to_dtype(read_table(path, tensor), tensor, str(path), typed=False)
-    if suffix not in (".npy", ".npz"):
+    if suffix not in SUFFIXES:
         raise input_error(f"cannot tell what {path} holds; save it as .npy, .npz, .bin or .csv")
     arrays = load_arrays(path)
     if len(arrays) != 1:

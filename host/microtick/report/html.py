@@ -37,7 +37,7 @@ def _section(result: Result, label: str) -> dict[str, object]:
         "Arena": charts.arena_map(result),
         "Spread of samples": charts.sample_spread(result),
     }
-    provenance = [("model sha256", result.model and result.model.sha256)]
+    provenance = [("model sha256", result.model.sha256 if result.model else None)]
     provenance += [("platform", result.platform), ("mode", result.mode)]
     provenance += [(key.replace("_", " "), str(value)) for key, value in result.provenance if value]
     return {

@@ -1,0 +1,153 @@
+"""Many samples with their labels: an .npz, or a folder laid out as MLPerf Tiny does."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from microtick.files import read_bytes
+from microtick.inputs.convert import Array, Converted, describe, fits_shape, input_error, to_dtype
+from microtick.inputs.formats import SUFFIXES, from_raw, load_arrays, read_tensor
+from microtick.inputs.given import match_keys, remarks
+from microtick.inputs.table import SEPARATORS, Row, read_text, split_rows
+from microtick.model import TensorInfo
+
+
+@dataclass(frozen=True)
+class Dataset:
+    names: Sequence[str]
+    inputs: Sequence[Array]
+    """One array for each of the model's inputs, whose first axis is the sample."""
+    labels: Sequence[int] | None
+    notes: Sequence[str]
+
+    def sample(self, index: int) -> list[Array]:
+        return [values[index, ...] for values in self.inputs]
+
+
+def read_dataset(path: Path, tensors: Sequence[TensorInfo], bin_dtype: str | None) -> Dataset:
+    """Reads and checks every sample, so that a bad one does not end a long run halfway."""
+    if not path.is_dir() and path.suffix.lower() in (".npz", ".npy"):
+        return _from_arrays(path, tensors)
+    if len(tensors) != 1:
+        raise input_error(f"the model has {len(tensors)} inputs, so give the data as an .npz")
+    if not path.is_dir() and path.suffix.lower() != ".csv":
+        read_bytes(path)  # says so if it is missing
+        raise input_error(f"{path} is no data set; give an .npz, or a folder with a labels CSV")
+    return _from_folder(path, tensors[0], bin_dtype)
+
+
+def _from_arrays(path: Path, tensors: Sequence[TensorInfo]) -> Dataset:
+    arrays = load_arrays(path)
+    labels = arrays.pop("y", None)
+    converted = []
+    for key, tensor in zip(match_keys(arrays, tensors, path), tensors, strict=True):
+        values, origin = arrays[key], f"{path}[{key!r}]"
+        if not values.size or not values.ndim or not fits_shape(values.shape[1:], tensor):
+            raise input_error(
+                f"{origin} has shape {values.shape}; save one or more samples of "
+                f"{describe(tensor)} along its first axis"
+            )
+        converted.append(to_dtype(values.reshape(-1, *tensor.shape), tensor, origin))
+    inputs = [each.values for each in converted]
+    counts = [len(np.atleast_1d(values)) for values in (*inputs, labels) if values is not None]
+    if len(set(counts)) > 1:
+        raise input_error(f"the arrays of {path} differ in their number of samples: {counts}")
+    notes = remarks(converted)
+    if labels is None and len(arrays) > len(tensors):
+        notes.append(f"{path} has no array 'y', so there are no labels")
+    names = [f"sample {index}" for index in range(counts[0])]
+    return Dataset(names, inputs, None if labels is None else _class_numbers(labels, path), notes)
+
+
+def _class_numbers(labels: Array, path: Path) -> list[int]:
+    rows = np.atleast_1d(labels).reshape(len(np.atleast_1d(labels)), -1)
+    if rows.dtype.kind in "biuf" and rows.size:
+        if rows.shape[1] == 1 and (np.isfinite(rows) & (rows >= 0) & (rows % 1 == 0)).all():
+            return [int(label) for label in rows[:, 0]]
+        if np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
+            return [int(label) for label in rows.argmax(axis=1)]
+    raise input_error(f"{path}['y'] must hold class numbers from 0, or one-hot rows")
+
+
+def _from_folder(path: Path, tensor: TensorInfo, bin_dtype: str | None) -> Dataset:
+    folder, labels_file = (path, _labels_file(path)) if path.is_dir() else (path.parent, path)
+    names: list[str] = []
+    converted: list[Converted] = []
+    labels: list[int] = []
+    if labels_file is None:
+        names = sorted(file.name for file in folder.iterdir() if _is_sample(file))
+        converted = [read_tensor(folder / name, tensor, bin_dtype) for name in names]
+    else:
+        for name, label, window in _entries(labels_file):
+            samples = _samples_of(folder / name, window, tensor, bin_dtype)
+            names += [f"{name}, window {i}" for i in range(len(samples))] if window else [name]
+            converted += samples
+            labels += [label] * len(samples)
+    if not names:
+        raise input_error(f"{path} has no samples; give .npy or .bin files and a y_labels.csv")
+    # One remark of each kind stands for the whole set.
+    noted = next(([replace(each, warning=None)] for each in converted if each.note), [])
+    warned = [each for each in converted if each.warning]
+    if warned:
+        warning = f"in {len(warned)} of {len(names)} samples, such as {warned[0].warning}"
+        noted.append(replace(warned[0], note=None, warning=warning))
+    inputs = np.stack([each.values for each in converted])
+    return Dataset(names, [inputs], labels or None, remarks(noted))
+
+
+def _is_sample(file: Path) -> bool:
+    return file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
+
+
+def _labels_file(folder: Path) -> Path | None:
+    tables = sorted(f for f in folder.iterdir() if _is_sample(f) and f.suffix.lower() == ".csv")
+    labelled = [file for file in tables if "label" in file.name.lower()]
+    if (standard := folder / "y_labels.csv") in labelled:
+        return standard
+    found = labelled or (tables if len(tables) == 1 else [])
+    if len(found) > 1:
+        raise input_error(f"{folder} has several label files; give one, such as {found[0]}")
+    return next(iter(found), None)
+
+
+def _entries(path: Path) -> list[tuple[str, int, tuple[int, int] | None]]:
+    """Rows of `file,label`, or MLPerf Tiny's `file,classes,label[,window bytes,stride bytes]`."""
+    text = read_text(path)
+    readings = [list(split_rows(text, separator)) for separator in SEPARATORS]
+    rows = max(readings, key=lambda rows: sum(map(_is_entry, rows)))
+    # A title or a header comes before the first row that names a sample.
+    first = next((i for i, row in enumerate(rows) if _is_sample(Path(row.cells[0]))), 0)
+    entries = []
+    for row in rows[first:]:
+        if not _is_entry(row):
+            raise input_error(
+                f"{path} line {row.line} is not 'file,classes,label' or 'file,label', with a file "
+                "such as 0.bin and a class number from 0"
+            )
+        name, *numbers = row.cells
+        label, *window = map(int, numbers[1:] or numbers)
+        entries.append((name, label, (window[0], window[1]) if window else None))
+    return entries
+
+
+def _is_entry(row: Row) -> bool:
+    name, *numbers = row.cells
+    whole = all(cell.isdecimal() and len(cell) < 10 for cell in numbers)
+    return _is_sample(Path(name)) and len(numbers) in (1, 2, 4) and whole
+
+
+def _samples_of(
+    path: Path, window: tuple[int, int] | None, tensor: TensorInfo, bin_dtype: str | None
+) -> list[Converted]:
+    if window is None:
+        return [read_tensor(path, tensor, bin_dtype)]
+    data, (width, stride) = read_bytes(path), window
+    if not stride or len(data) < width:
+        raise input_error(f"{path} has no window of {width} bytes with a stride of {stride}")
+    # Here the labels file itself says how wide a value is.
+    dtype = "float32" if width == 4 * math.prod(tensor.shape) else bin_dtype
+    starts = range(0, len(data) - width + 1, stride)
+    return [from_raw(data[start : start + width], tensor, str(path), dtype) for start in starts]

@@ -1,0 +1,53 @@
+"""Comparing the device's tensors with the reference's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from microtick.inputs.convert import Array
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    tensor: int
+    count: int
+    size: int
+    index: int
+    """Of the first value that differs, in row-major order."""
+    got: float
+    expected: float
+    tolerance: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.count} of the {self.size} values of output {self.tensor} differ, first at "
+            f"index {self.index} ({self.got:.9g} for {self.expected:.9g}, "
+            f"tolerance {self.tolerance:.3g})"
+        )
+
+
+def find_mismatch(
+    got: Sequence[Array], expected: Sequence[Array], tolerances: Sequence[float]
+) -> Mismatch | None:
+    for tensor, (ours, theirs, tolerance) in enumerate(zip(got, expected, tolerances, strict=True)):
+        wrong = np.flatnonzero(_differences(ours, theirs) > tolerance)
+        if wrong.size:
+            index = int(wrong[0])
+            values = (ours.flat[index].item(), theirs.flat[index].item())
+            return Mismatch(tensor, wrong.size, ours.size, index, *values, tolerance)
+    return None
+
+
+def largest_difference(got: Sequence[Array], expected: Sequence[Array]) -> float | None:
+    """None where it is not finite."""
+    largest = max(_differences(*pair).max(initial=0) for pair in zip(got, expected, strict=True))
+    return float(largest) if np.isfinite(largest) else None
+
+
+def _differences(got: Array, expected: Array) -> Array:
+    """A NaN or an infinity matches only its like."""
+    ours, theirs = got.ravel().astype(np.float64), expected.ravel().astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        distance = np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
+    return np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0.0, distance)

@@ -1,0 +1,117 @@
+"""Choosing the reference for a model, and the tolerance that goes with it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from microtick import progress
+from microtick.cache import cached_folder, content_key
+from microtick.compiler import CompileOptions, run_on_vm
+from microtick.compiler.source import read_model
+from microtick.inputs.convert import Array
+from microtick.model import CompiledModel, Layer
+from microtick.reference.check import find_mismatch
+from microtick.reference.runtimes import RUNTIMES, RefusedError, installed_version, run_on_runtime
+
+FLOAT_TOLERANCE = 1e-5
+"""Absolute for outputs within -1 to 1, and beyond that a share of the largest magnitude."""
+
+_VM = "TVM's VM"
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The outputs for one sample."""
+
+    reference: str
+    reason: str | None
+    """Why the reference is not the model's own runtime."""
+    outputs: tuple[Array, ...]
+    tolerances: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The model's own runtime where it is installed and takes the model, else TVM's VM."""
+
+    source: Path
+    options: CompileOptions
+    model: CompiledModel
+
+    def expect(self, samples: Sequence[Sequence[Array]]) -> list[Expected]:
+        """Each sample is run from the model's initial state."""
+        file = read_model(self.source)
+        runtime = RUNTIMES[file.format]
+        reason = f"{runtime} is not installed"
+        with progress.step("Computing the reference"):
+            if version := installed_version(runtime):
+                try:
+                    results = run_on_runtime(runtime, file.data, self.model, samples)
+                    return [self._expected(f"{runtime} {version}", None, each) for each in results]
+                except RefusedError as refusal:
+                    reason = f"{runtime} refused the model ({refusal})"
+            results = [run_on_vm(self.source, self.options, sample) for sample in samples]
+            return [self._expected(_VM, reason, each) for each in results]
+
+    def expect_cached(self, samples: Sequence[Sequence[Array]]) -> list[Expected]:
+        def fill(folder: Path) -> None:
+            found = self.expect(samples)
+            np.savez(folder / "outputs.npz", *(array for each in found for array in each.outputs))
+            (folder / "origin.json").write_text(json.dumps([found[0].reference, found[0].reason]))
+
+        # The generated code stands for the compiler, on which the VM's answer depends.
+        key = content_key(
+            self.model.sha256,
+            *self.model.files.values(),
+            *(str(installed_version(runtime)) for runtime in RUNTIMES.values()),
+            *(array.tobytes() for sample in samples for array in sample),
+        )
+        folder = cached_folder("references-1", key, fill)
+        reference, reason = json.loads((folder / "origin.json").read_bytes())
+        with np.load(folder / "outputs.npz") as stored:
+            arrays = list(stored.values())
+        count = len(self.model.outputs)
+        return [
+            self._expected(reference, reason, arrays[start : start + count])
+            for start in range(0, len(arrays), count)
+        ]
+
+    def _expected(self, reference: str, reason: str | None, outputs: Sequence[Array]) -> Expected:
+        shaped = tuple(
+            np.asarray(values).reshape(tensor.shape)
+            for values, tensor in zip(outputs, self.model.outputs, strict=True)
+        )
+        return Expected(reference, reason, shaped, tuple(map(_tolerance, shaped)))
+
+    def first_differing_layer(
+        self, inputs: Sequence[Array], layer_outputs: Sequence[Array]
+    ) -> Layer | None:
+        """None if only the model's own runtime could tell, and it cannot be run."""
+        file = read_model(self.source)
+        traced = [
+            (layer, layer.source_tensor, got)
+            for layer, got in zip(self.model.layers, layer_outputs, strict=True)
+            if layer.source_tensor is not None
+        ]
+        if not traced:
+            return None
+        runtime, tensors = RUNTIMES[file.format], [tensor for _, tensor, _ in traced]
+        try:
+            [found] = run_on_runtime(runtime, file.data, self.model, [inputs], tensors)
+        except RefusedError:
+            return None
+        for (layer, _, got), values in zip(traced, found, strict=True):
+            expected = values[..., list(layer.kept_channels)] if layer.kept_channels else values
+            comparable = (expected.size, expected.dtype) == (got.size, got.dtype)
+            if comparable and find_mismatch([got], [expected], [_tolerance(expected)]):
+                return layer
+        return None
+
+
+def _tolerance(expected: Array) -> float:
+    if expected.dtype.kind != "f":
+        return 0
+    return FLOAT_TOLERANCE * float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
