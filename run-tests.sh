@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs what is missing, and runs the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+extras=onnx,dev
+more_packages=
+# Ubuntu has Chromium only as a snap. Without a browser, the one test that needs it is skipped.
+if grep -qsx ID=debian /etc/os-release; then
+    more_packages=chromium
+fi
+. scripts/install.sh
+
+exec python -m pytest --numprocesses auto --dist worksteal "$@"
