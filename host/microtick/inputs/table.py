@@ -21,6 +21,8 @@ from microtick.model import TensorInfo
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # and not a spreadsheet's #DIV/0!
 _WHOLE = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 _REAL = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", re.ASCII | re.IGNORECASE)
 
@@ -37,7 +39,8 @@ class _Reading:
 
     rows: list[list[str]]
     fault: str | None = None
-    first_text: str | None = None
+    doubt: str | None = None
+    """What may be the cause, if there are too few or too many values."""
 
     @property
     def count(self) -> int:
@@ -45,7 +48,7 @@ class _Reading:
 
 
 def read_text(path: Path) -> str:
-    match = charset_normalizer.from_bytes(read_bytes(path)).best()
+    match = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS).best()
     if match is None:
         raise input_error(f"{path} is not a text file; save it as CSV, or name raw data *.bin")
     return str(match)
@@ -54,7 +57,7 @@ def read_text(path: Path) -> str:
 def split_rows(text: str, separator: str) -> Iterator[Row]:
     """The rows that hold something, without comments and empty cells at their ends."""
     for number, line in enumerate(text.splitlines(), 1):
-        if line.lstrip().startswith("#"):
+        if _COMMENT.match(line):
             continue
         try:
             fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -87,22 +90,22 @@ def read_table(path: Path, tensor: TensorInfo) -> Array:
 
 def _read(text: str, separator: str, decimal_mark: str) -> _Reading:
     rows: list[list[str]] = []
-    first_text = None
+    doubt = None
     marks = str.maketrans(",.", ".,") if decimal_mark == "," else {}
     for row in split_rows(text, separator):
         cells = [cell.translate(marks) for cell in row.cells]
         bad = next((i for i, cell in enumerate(cells) if not _REAL.fullmatch(cell)), None)
         if bad is None:
+            if rows and len(cells) != len(rows[-1]):
+                doubt = doubt or f"line {row.line} has {len(cells)}, after {len(rows[-1])} above it"
             rows.append(cells)
             continue
         found = repr(row.cells[bad][:40]) if row.cells[bad] else "an empty cell"
         fault = f"line {row.line} has {found} where a number belongs"
         if rows:
             return _Reading([*rows, cells[:bad]], fault)
-        # Above the numbers it is a title or a header, unless most of it is numbers.
-        if 2 * sum(bool(_REAL.fullmatch(cell)) for cell in cells) > len(cells):
-            first_text = first_text or fault
-    return _Reading(rows, None, first_text)
+        doubt = f"line {row.line} was taken for a header, as it has {found}"
+    return _Reading(rows, None, doubt)
 
 
 def _without_numbering(rows: list[list[str]], size: int) -> list[list[str]]:
@@ -144,11 +147,9 @@ def _check_layout(rows: list[list[str]], tensor: TensorInfo, path: Path) -> None
 
 
 def _why_none_fits(readings: list[_Reading], tensor: TensorInfo) -> str:
-    likeliest = max(readings, key=lambda reading: (reading.count, bool(reading.first_text)))
-    if fault := likeliest.fault or likeliest.first_text:
-        return fault
-    size = math.prod(tensor.shape)
-    return (
-        f"has {likeliest.count} values in {len(likeliest.rows)} rows, but {describe(tensor)} "
-        f"takes {size}; give one sample, with no column of labels or times"
+    likeliest = max(readings, key=lambda reading: reading.count)
+    doubt = f" ({likeliest.doubt})" if likeliest.doubt else ""
+    return likeliest.fault or (
+        f"has {likeliest.count} values in {len(likeliest.rows)} rows{doubt}, but "
+        f"{describe(tensor)} takes {math.prod(tensor.shape)}; give one sample, with only its values"
     )
