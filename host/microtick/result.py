@@ -5,7 +5,7 @@ import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
@@ -20,6 +20,9 @@ Count = int | float
 class _Record(BaseModel):
     # Keys that a later version adds to this schema are ignored.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+_R = TypeVar("_R", bound=_Record)
 
 
 class Tensor(_Record):
@@ -212,6 +215,9 @@ class Failure(_Record):
 class Result(_Record):
     """One model on one board. What is not known is None."""
 
+    # An error may add keys of its own, such as the device's log.
+    model_config = ConfigDict(extra="allow")
+
     model: Model | None = None
     board: str | None = None
     platform: str | None = None
@@ -244,8 +250,8 @@ class Result(_Record):
         write_atomically(Path(path), json_text(self.to_dict()))
 
 
-def changed(result: Result, **changes: object) -> Result:
-    return result.model_copy(update=changes)
+def changed(record: _R, **changes: object) -> _R:
+    return record.model_copy(update=changes)
 
 
 def title(result: Result) -> str:
@@ -262,7 +268,7 @@ def to_document(results: Sequence[Result]) -> dict[str, Any]:
 
 def load_results(path: Path) -> list[Result]:
     def refusal(reason: str, fix: str = "make one with 'microtick run --json FILE'") -> UsageError:
-        return UsageError(f"{path} {reason}; {fix}", kind="result-file")
+        return UsageError(f"{path} {reason}; {fix}", kind="result_file")
 
     try:
         document = json.loads(read_bytes(path))

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 import click
 
 from microtick import progress
-from microtick.cli.common import Invocation, verbose_option
+from microtick.cli.common import INTERRUPTED, Invocation, verbose_option
 from microtick.cli.display import show_step, showing_logs
-from microtick.errors import MicrotickError, ToolError, UsageError
+from microtick.errors import UsageError
+from microtick.unexpected import explained
 
 # The summaries stand here so that --help imports no command.
 _COMMANDS = {
@@ -31,7 +32,6 @@ _COMMANDS = {
     "doctor": "Check the tools, and say how to mend each.",
     "setup": "Make or adopt a Zephyr workspace.",
 }
-_INTERRUPTED = 130  # what a shell gives for Ctrl-C
 
 
 class _LazyGroup(click.Group):
@@ -42,16 +42,13 @@ class _LazyGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        return command if command.params[-1:] == [verbose_option] else _with_verbose(command)
+        if verbose_option not in command.params:
+            command.params.append(verbose_option)
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
-
-
-def _with_verbose(command: click.Command) -> click.Command:
-    command.params.append(verbose_option)
-    return command
 
 
 @click.group(
@@ -68,27 +65,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     invocation = Invocation()
-    try:
-        with showing_logs(), progress.shown_by(show_step), _terminating_like_ctrl_c():
+    with showing_logs(), progress.shown_by(show_step), _terminating_like_ctrl_c():
+        try:
             status = _microtick.main(
                 arguments or ["--help"], "microtick", standalone_mode=False, obj=invocation
             )
-        return int(status or 0)
-    except click.UsageError as error:
-        path = error.ctx.command_path if error.ctx else "microtick"
-        message = f"{error.format_message().rstrip('.')}; see '{path} --help'"
-        return invocation.fail(UsageError(message, kind="usage"))
-    except MicrotickError as error:
-        return invocation.fail(error)
-    except (click.Abort, KeyboardInterrupt):
-        click.echo("microtick: interrupted", err=True)
-        return _INTERRUPTED
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        return invocation.fail(UsageError(f"{where}{error.strerror or error}", kind="file"))
-    except Exception as error:
-        message = f"internal error, {type(error).__name__}: {error}; -vv shows where"
-        return invocation.fail(ToolError(message, kind="internal"))
+            return int(status or 0)
+        except click.UsageError as error:
+            path = error.ctx.command_path if error.ctx else "microtick"
+            message = f"{error.format_message().rstrip('.')}; see '{path} --help'"
+            return invocation.fail(UsageError(message, kind="usage"))
+        except (click.Abort, KeyboardInterrupt):
+            click.echo("microtick: interrupted", err=True)
+            return INTERRUPTED
+        except Exception as error:
+            return invocation.fail(explained(error))
 
 
 @contextmanager

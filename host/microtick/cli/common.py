@@ -11,6 +11,11 @@ import click
 from microtick.errors import MicrotickError
 from microtick.files import check_writable, json_text, write_atomically
 
+_log = logging.getLogger(__name__)
+
+INTERRUPTED = 130
+"""The exit status that a shell gives for Ctrl-C."""
+
 STDOUT = Path("-")
 FILE = click.Path(path_type=Path)
 """Checked by whatever opens it, which can say more than click."""
@@ -31,10 +36,8 @@ class Invocation:
         write_output(self.json_path, json_text(document))
 
     def fail(self, error: MicrotickError) -> int:
-        """Reports the exception that is being handled, and returns its exit status."""
-        if self.verbosity >= 2:
-            traceback.print_exc()
-        show_error(str(error))
+        """Reports the error, and returns its exit status."""
+        show_failure(error)
         try:
             self.write_json({**error.details, "error": {"kind": error.kind, "message": str(error)}})
         except MicrotickError as unwritten:
@@ -48,6 +51,11 @@ def _invocation() -> Invocation:
 
 def show_error(message: str) -> None:
     click.echo(f"{click.style('error:', fg='red', bold=True)} {message}", err=True)
+
+
+def show_failure(error: MicrotickError, prefix: str = "") -> None:
+    _log.debug("%s", "".join(traceback.format_exception(error)))
+    show_error(f"{prefix}{error}")
 
 
 def emit(document: Mapping[str, object], *view: object) -> None:

@@ -24,6 +24,7 @@ class _Parsed(click.ParamType[Any]):
 
 
 BYTES = _Parsed("bytes", quantities.parse_bytes)
+LATENCY = _Parsed("limit", quantities.parse_latency)
 PERCENT = _Parsed("percent", quantities.parse_percent)
 SECONDS = _Parsed("seconds", quantities.parse_seconds)
 SHAPE = _Parsed("shape", quantities.parse_shape)

@@ -46,7 +46,7 @@ def layer_times(result: Result) -> str | None:
         bars = axes.barh(rows, values, color=[colours[layer.op] for layer in layers])
         shares = [text.percent(text.ratio(value, sum(values))) for value in values]
         if len(layers) <= _MOST_NAMED_LAYERS:
-            axes.set_yticks(rows, [f"{_label(layer.name)}  {i}" for i, layer in enumerate(layers)])
+            axes.set_yticks(rows, [f"{text.layer_name(layers[i].name)}  {i}" for i in rows])
             axes.bar_label(bars, shares, padding=3)
         axes.set_ylim(len(layers) - 0.4, -0.6)
         _count_axis(axes, unit)

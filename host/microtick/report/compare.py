@@ -7,7 +7,6 @@ from typing import Any
 
 from microtick.errors import UsageError
 from microtick.report import text
-from microtick.report.tables import LAYER_NAME_WIDTH
 from microtick.report.text import Table
 from microtick.result import Count, Result, title
 
@@ -71,7 +70,7 @@ def _by_identity(results: Sequence[Result], age: str) -> dict[str, Result]:
 
 
 def _refusal(message: str) -> UsageError:
-    return UsageError(message, kind="not-comparable")
+    return UsageError(message, kind="not_comparable")
 
 
 def _failure(result: Result) -> tuple[str, ...]:
@@ -199,10 +198,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         return [label, change.unit, old, new, _percent(change) if old != new else "same"]
 
     rows = [row(change.name, change) for change in comparison.figures]
-    rows += [
-        row(f"layer {text.shortened(change.name, LAYER_NAME_WIDTH)}", change)
-        for change in comparison.layers
-    ]
+    rows += [row(f"layer {text.layer_name(change.name)}", change) for change in comparison.layers]
     remarks = [("Note", note) for note in comparison.notes]
     remarks += [("FAILED", problem) for problem in comparison.problems]
     heading = title(comparison.result)

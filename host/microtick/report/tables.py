@@ -6,7 +6,6 @@ from microtick.report import text
 from microtick.report.text import UNKNOWN, Table, number, percent, ratio
 from microtick.result import Budget, Fit, LayerResult, Result, Validation, title
 
-LAYER_NAME_WIDTH = 40
 # Beyond this a confusion matrix is too wide to read, and is left to the JSON.
 _MOST_CLASSES_SHOWN = 24
 
@@ -26,7 +25,7 @@ def summary(result: Result) -> Table:
     memory = result.memory
     how = ", ".join(part for part in (result.platform, result.mode) if part)
     macs = result.model.macs if result.model else None
-    peak = memory.peak_layer and text.shortened(memory.peak_layer, 60)
+    peak = memory.peak_layer and text.layer_name(memory.peak_layer)
     rows = [
         ("Latency", _latency(result)),
         ("Clock", _clock(result)),
@@ -151,7 +150,7 @@ def layer_table(result: Result) -> Table:
         share = ratio(layer.median, total_time) if total_time else ratio(layer.macs, total_macs)
         return [
             str(index),
-            text.shortened(layer.name, LAYER_NAME_WIDTH),
+            text.layer_name(layer.name),
             layer.op,
             ", ".join(map(text.shape, layer.input_shapes or ())) or UNKNOWN,
             text.shape(layer.output_shape),

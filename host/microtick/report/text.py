@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from microtick.result import Clock
 
 UNKNOWN = "-"
+_LAYER_NAME_WIDTH = 40
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ def shortened(text: str, width: int) -> str:
         return text
     head = (width - 3) * 2 // 3
     return f"{text[:head]}...{text[head + 3 - width :]}"
+
+
+def layer_name(name: str) -> str:
+    """TFLite's converter joins the names of all that it fused. The first stands for them."""
+    return shortened(printable(name.split(";")[0] or name), _LAYER_NAME_WIDTH)
 
 
 def number(value: float | None) -> str:

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+from microtick.cli import options
+from microtick.cli.common import FILE, json_option
+
+
+@click.command("analyze")
+@click.argument("model", type=FILE)
+@click.option(
+    "--board",
+    "boards",
+    metavar="BOARD",
+    multiple=True,
+    help="Fail if the model does not fit this board.  [default: show every board]",
+)
+@options.model
+@options.platform
+@json_option
+def command(model: Path, boards: tuple[str, ...], **given: object) -> int:
+    """Show the work and memory of MODEL, and whether it fits. No device is needed."""
+    from microtick.cli import outcome
+    from microtick.pipeline.analyze import analyze, survey
+
+    jobs = [analyze(model, options.settings({**given, "board": board})) for board in boards]
+    return outcome.conclude(jobs or [survey(model, options.settings(given))])

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import click
+
+from microtick.cli import options
+from microtick.cli.common import FILE, emit, json_option
+
+
+@click.command("generate")
+@click.argument("model", type=FILE)
+@click.option("-o", "--output", type=FILE, metavar="DIR", required=True, help="Where to write.")
+@click.option("--model-only", is_flag=True, help="Write only the model's folder of plain C.")
+@click.option("--force", is_flag=True, help="Overwrite edited files, or use a foreign folder.")
+@options.board
+@options.timing
+@options.inputs
+@options.model
+@options.platform
+@json_option
+def command(model: Path, output: Path, model_only: bool, force: bool, **given: object) -> None:
+    """Write a firmware project for MODEL, which builds without microtick."""
+    from microtick.pipeline.generate import generate
+
+    result = generate(model, output, options.settings(given), model_only=model_only, force=force)
+    what = "C code" if model_only else f"{result.platform} project"
+    emit(
+        {**result.to_dict(), "folder": str(output.absolute())},
+        f"Wrote the {what} for {result.board} to {output}",
+        *(f"Note: {note}" for note in result.notes),
+    )

@@ -1,0 +1,78 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from microtick import progress
+from microtick.cli import options
+from microtick.cli.common import FILE, json_option, write_output
+from microtick.cli.quantities import BYTES, LATENCY
+from microtick.errors import CheckError, UsageError
+
+if TYPE_CHECKING:
+    from microtick.pipeline.job import Job
+    from microtick.pipeline.settings import Settings
+
+
+@click.command("run")
+@click.argument("models", type=FILE, nargs=-1, required=True, metavar="MODEL...")
+@click.option("--board", "boards", metavar="BOARD", multiple=True, help=options.BOARD_HELP)
+@options.timing
+@click.option("--estimate", metavar="BOARD", help="Also estimate the cycles on this board.")
+@options.inputs
+@options.model
+@options.platform
+@options.device
+@click.option("--max-latency", type=LATENCY, help="Such as 50ms, 6Mcycles or 4Minstructions.")
+@click.option("--max-ram", type=BYTES, help="For the whole image, such as 64K.")
+@click.option("--max-flash", type=BYTES, help="For the whole image, such as 1M.")
+@options.save_outputs
+@json_option
+@options.output("--junit", help="Write JUnit XML.")
+@options.output("--csv", help="Write a CSV row for each result.")
+@options.output("--markdown", help="Write a CI summary.")
+def command(
+    models: tuple[Path, ...],
+    boards: tuple[str, ...],
+    save_outputs: Path | None,
+    junit: Path | None,
+    csv: Path | None,
+    markdown: Path | None,
+    **given: object,
+) -> int:
+    """Time each MODEL on each board, and check its output.
+
+    Give --board again for several boards. One failure does not stop the others.
+    """
+    from microtick.cli import outcome
+    from microtick.report import ci
+
+    each_board = [options.settings({**given, "board": board}) for board in boards or [None]]
+    if save_outputs and len(models) * len(each_board) > 1:
+        raise UsageError("--save-outputs takes one model and one board", kind="usage")
+    jobs = _run_all(models, each_board)
+    results = [job.result for job in jobs]
+    status = outcome.conclude(jobs)
+    outcome.save_outputs(results[0], save_outputs)
+    if junit:
+        write_output(junit, ci.to_junit(results, [isinstance(j.error, CheckError) for j in jobs]))
+    if csv:
+        write_output(csv, ci.to_csv(results))
+    if markdown:
+        write_output(markdown, ci.to_markdown(results))
+    return status
+
+
+def _run_all(models: Sequence[Path], each_board: Sequence["Settings"]) -> list["Job"]:
+    from microtick.pipeline.run import run
+
+    pairs = [(model, settings) for model in models for settings in each_board]
+    if len(pairs) == 1:
+        return [run(*pairs[0])]
+    jobs = []
+    with progress.step(f"Measuring {len(pairs)} results", len(pairs)) as advance:
+        for pair in pairs:
+            jobs.append(run(*pair))
+            advance(len(jobs))
+    return jobs

@@ -1,0 +1,43 @@
+"""A firmware project, or the model's folder alone, for the user to keep."""
+
+from pathlib import Path
+
+from microtick.boards import find_board
+from microtick.firmware import render_model_folder, write_folder
+from microtick.pipeline import describe
+from microtick.pipeline.prepare import choose_sample, choose_target, load_model, render
+from microtick.pipeline.settings import Settings
+from microtick.result import Result, changed
+
+_OF_THE_INPUT = ("inputs", "bin_dtype")
+_OF_THE_FIRMWARE = (
+    "platform",
+    "mode",
+    "runs",
+    "warmup",
+    "layers",
+    "stack_size",
+    "clock_mhz",
+    "tcm",
+)
+
+
+def generate(
+    path: Path, folder: Path, settings: Settings, *, model_only: bool, force: bool
+) -> Result:
+    if model_only:
+        settings.refuse(_OF_THE_FIRMWARE + _OF_THE_INPUT, "with --model-only")
+    if settings.mode == "rpc":
+        settings.refuse(_OF_THE_INPUT, "to RPC firmware, which has no input built in")
+    target = None if model_only else choose_target(settings)
+    board = find_board(settings.board)
+    loaded = load_model(path, board, settings)
+    result = describe.with_model(describe.with_board(Result(), board), loaded.model, layers=False)
+    if target is None:
+        write_folder(render_model_folder(loaded.model), folder, force=force)
+        return result
+    sample = choose_sample(loaded, settings)
+    write_folder(render(loaded, target, sample).files, folder, force=force)
+    firmware = target.firmware
+    notes = result.notes + sample.notes
+    return changed(result, platform=firmware.platform, mode=firmware.mode, notes=notes)

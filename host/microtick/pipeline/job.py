@@ -1,0 +1,63 @@
+"""A job in progress. Whatever it has learned outlives its failure."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from microtick.errors import MicrotickError
+from microtick.inputs.convert import Array
+from microtick.measure.measurement import Measurement, OutputDescription
+from microtick.model import TensorInfo
+from microtick.pipeline import describe
+from microtick.result import Model, Result, changed
+from microtick.unexpected import explained
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Job:
+    result: Result
+    error: MicrotickError | None = None
+
+    @classmethod
+    def on(cls, model: Path, board: str | Path) -> "Job":
+        return cls(Result(model=Model(name=model.stem), board=str(board)))
+
+    def attempt(self, work: Callable[["Job"], object]) -> "Job":
+        try:
+            work(self)
+        except Exception as error:  # even a bug must not lose the other jobs' results
+            self.error = explained(error)
+            self.result = describe.with_error(self.result, self.error)
+        return self
+
+    def update(self, **changes: object) -> None:
+        self.result = changed(self.result, **changes)
+
+    def note(self, *notes: str) -> None:
+        self.update(notes=self.result.notes + notes)
+
+    def take_device_facts(self, measurement: Measurement) -> None:
+        for warning in measurement.warnings:
+            _log.warning("%s", warning)
+        self.result = describe.with_device(self.result, measurement)
+
+    def finished(self) -> Result:
+        """The result, or else the error with the result so far as its details."""
+        if self.error:
+            self.error.details = self.result.to_dict()
+            raise self.error
+        return self.result
+
+
+def to_arrays(
+    data: Sequence[bytes], tensors: Sequence[TensorInfo | OutputDescription]
+) -> tuple[Array, ...]:
+    return tuple(
+        np.frombuffer(raw, tensor.dtype).reshape(tensor.shape).copy()
+        for raw, tensor in zip(data, tensors, strict=True)
+    )

@@ -1,0 +1,125 @@
+"""What comes before a device: the target, the compiled model, its input and expected output."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from microtick.boards import Board, find_board
+from microtick.compiler import CompileOptions, compile_model
+from microtick.devices import DeviceOptions
+from microtick.firmware import (
+    FirmwareOptions,
+    Project,
+    Tolerance,
+    Vectors,
+    choose_platform,
+    render_project,
+)
+from microtick.inputs import given_inputs, seeded_inputs
+from microtick.inputs.convert import Array
+from microtick.model import CompiledModel
+from microtick.pipeline.settings import Settings
+from microtick.reference import Expected, Reference
+
+_CANDIDATE_SEEDS = 8
+
+
+@dataclass(frozen=True)
+class Target:
+    board: Board
+    firmware: FirmwareOptions
+    device: DeviceOptions
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: CompiledModel
+    reference: Reference | None
+
+
+@dataclass(frozen=True)
+class Sample:
+    inputs: tuple[Array, ...]
+    expected: Expected | None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def input_bytes(self) -> tuple[bytes, ...]:
+        return to_bytes(self.inputs)
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(b"".join(self.input_bytes)).hexdigest()
+
+    @property
+    def vectors(self) -> Vectors:
+        if self.expected is None:
+            return Vectors(self.input_bytes)
+        tolerances = tuple(Tolerance(absolute) for absolute in self.expected.tolerances)
+        return Vectors(self.input_bytes, to_bytes(self.expected.outputs), tolerances)
+
+
+def to_bytes(arrays: Sequence[Array]) -> tuple[bytes, ...]:
+    return tuple(array.tobytes() for array in arrays)
+
+
+def choose_target(settings: Settings) -> Target:
+    """Refuses the options that do not apply to the board, before any slow step."""
+    board = find_board(settings.board)
+    device = DeviceOptions(settings.emulate, settings.port, settings.probe, settings.runner)
+    firmware = FirmwareOptions(
+        platform=choose_platform(board, settings.platform, settings.zephyr_base),
+        mode="rpc" if settings.mode == "rpc" else "standalone",
+        runs=settings.runs,
+        warmup=settings.warmup,
+        layers=settings.layers,
+        stack_bytes=settings.stack_size,
+        clock_mhz=settings.clock_mhz,
+        tcm=settings.tcm,
+    )
+    firmware.check(board)
+    return Target(board, firmware, device)
+
+
+def load_model(path: Path, board: Board, settings: Settings) -> Loaded:
+    options = CompileOptions(board.isa, settings.name, settings.input_shapes)
+    model = compile_model(path, options)
+    return Loaded(model, Reference(path, options, model))
+
+
+def choose_sample(loaded: Loaded, settings: Settings) -> Sample:
+    """The user's input, or else the seeded one whose output would show the most faults."""
+    tensors, reference = loaded.model.inputs, loaded.reference
+    notes: list[str] = []
+    if settings.inputs:
+        given, notes = given_inputs(settings.inputs, tensors, settings.bin_dtype)
+        candidates = [given]
+    else:
+        settings.refuse(("bin_dtype",), "without --input")
+        candidates = [seeded_inputs(tensors, seed) for seed in range(_CANDIDATE_SEEDS)]
+    if reference is None:
+        return Sample(tuple(candidates[0]), None, tuple(notes))
+    pairs = zip(candidates, reference.expect_cached(candidates), strict=True)
+    inputs, expected = max(pairs, key=lambda pair: _detail(pair[1]))
+    return Sample(tuple(inputs), expected, tuple(notes))
+
+
+def _detail(expected: Expected) -> int:
+    """How many different values the outputs hold. A saturated output hides most faults."""
+    count = 0
+    for values, tolerance in zip(expected.outputs, expected.tolerances, strict=True):
+        if values.dtype.kind == "f":
+            steps = np.rint(values[np.isfinite(values)] / (100 * (tolerance or 1e-5)))
+            count += len(np.unique(steps[steps != 0]))
+        elif values.dtype.kind in "iu":
+            limits = np.iinfo(values.dtype)
+            count += len(np.unique(values[(limits.min < values) & (values < limits.max)]))
+    return count
+
+
+def render(loaded: Loaded, target: Target, sample: Sample) -> Project:
+    vectors = sample.vectors if target.firmware.mode == "standalone" else None
+    return render_project(loaded.model, target.board, target.firmware, vectors)

@@ -1,0 +1,98 @@
+"""From a model file to a verified timing: compile, build, measure, verify, judge."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from microtick import budgets
+from microtick.boards import DEFAULT_BOARD
+from microtick.devices import start_device
+from microtick.errors import CheckError
+from microtick.firmware import build_cached
+from microtick.measure.measurement import Measurement
+from microtick.measure.standalone import measure_standalone
+from microtick.pipeline import describe
+from microtick.pipeline.job import Job, to_arrays
+from microtick.pipeline.prepare import (
+    Loaded,
+    Sample,
+    Target,
+    choose_sample,
+    choose_target,
+    load_model,
+    render,
+)
+from microtick.pipeline.settings import Settings
+from microtick.pipeline.verify import verify
+from microtick.report.tables import budget_text
+from microtick.result import Result, changed
+
+
+def benchmark(
+    model: str | os.PathLike[str], board: str | os.PathLike[str] = DEFAULT_BOARD, **options: Any
+) -> Result:
+    """Times a model on a board, as `microtick run` does.
+
+    The options are that command's, with underscores: `layers=True`, `runs=20`, `max_ram="64K"`.
+    `inputs` takes files or NumPy arrays, one for each of the model's inputs.
+
+    A failure raises MicrotickError, whose `details` hold the JSON of the result so far.
+    """
+    return run(Path(model), Settings.of({"board": os.fspath(board), **options})).finished()
+
+
+def run(path: Path, settings: Settings) -> Job:
+    return Job.on(path, settings.board).attempt(lambda job: _run(job, path, settings))
+
+
+def check_options(settings: Settings) -> Target:
+    """Refuses what does not apply to the board. It is quick, and needs no model."""
+    target = choose_target(settings)
+    board = target.board
+    target.device.check(board)
+    if settings.max_latency:
+        unit = "instructions" if settings.emulate else board.clock.unit
+        budgets.check_latency_applies(
+            settings.max_latency, unit, bool(settings.estimate), board.name
+        )
+    return target
+
+
+def _run(job: Job, path: Path, settings: Settings) -> None:
+    target = check_options(settings)
+    job.result = describe.with_board(job.result, target.board)
+    loaded = load_model(path, target.board, settings)
+    sample = choose_sample(loaded, settings)
+    time_model(job, loaded, target, sample, settings)
+    _hold_to_budgets(job, settings)
+
+
+def time_model(
+    job: Job, loaded: Loaded, target: Target, sample: Sample, settings: Settings
+) -> None:
+    """Adds a verified timing of a compiled model to the job's result."""
+    job.result = describe.with_model(job.result, loaded.model, layers=settings.layers)
+    job.note(*sample.notes)
+    job.update(provenance=changed(job.result.provenance, input_sha256=sample.sha256))
+    measurement = _measure(job, loaded, target, sample, settings)
+    job.take_device_facts(measurement)
+    job.update(outputs=to_arrays(measurement.outputs, loaded.model.outputs))
+    verify(job, sample, measurement.self_check)
+    job.result = describe.with_times(job.result, measurement)
+
+
+def _measure(
+    job: Job, loaded: Loaded, target: Target, sample: Sample, settings: Settings
+) -> Measurement:
+    job.update(executor="aot", mode="standalone")
+    image = build_cached(render(loaded, target, sample), settings.zephyr_base)
+    job.result = describe.with_image(job.result, image)
+    with start_device(image, target.device) as device:
+        return measure_standalone(device, image, settings.timeout)
+
+
+def _hold_to_budgets(job: Job, settings: Settings) -> None:
+    limits = budgets.Limits(settings.max_latency, settings.max_ram, settings.max_flash)
+    job.update(budgets=budgets.judge(job.result, limits))
+    if over := [budget_text(budget) for budget in job.result.budgets if not budget.passed]:
+        raise CheckError("; ".join(over), kind="budget")

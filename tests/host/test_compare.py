@@ -1,0 +1,121 @@
+import json
+
+import pytest
+
+QEMU = {"source": "counter", "unit": "instructions", "hz": None, "emulated": True}
+SILICON = {"source": "DWT", "unit": "cycles", "hz": 120_000_000, "emulated": False}
+
+
+def result(name="kws", latency=1000, ram=500, flash=2000, **more):
+    return {
+        "schema": 1,
+        "model": {"name": name},
+        "board": "mps2_an386",
+        "clock": QEMU,
+        "latency": {"median": latency},
+        "verified": True,
+        "memory": {"ram_bytes": ram, "flash_bytes": flash},
+        **more,
+    }
+
+
+def several(*results):
+    return {"schema": 1, "results": results}
+
+
+@pytest.fixture
+def compare(cli, tmp_path):
+    def compare(old, new, *options):
+        for name, document in (("old.json", old), ("new.json", new)):
+            text = document if isinstance(document, str) else json.dumps(document)
+            (tmp_path / name).write_text(text)
+        return cli("compare", tmp_path / "old.json", tmp_path / "new.json", *options)
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("new", "status", "words"),
+    [
+        (result(latency=1020), 0, "+2.00%"),
+        (result(latency=500), 0, "-50.00%"),
+        (result(latency=1021), 1, "latency grew from 1,000 to 1,021 instructions"),
+        (result(ram=511), 1, "RAM grew"),
+        (result(flash=2041), 1, "flash grew"),
+    ],
+)
+def test_it_fails_only_past_the_allowed_regression(compare, new, status, words):
+    outcome = compare(result(), new, "--max-regression", "2%")
+    assert outcome.status == status
+    assert words in outcome.stdout
+
+
+def test_without_a_limit_it_only_shows_the_change(compare):
+    outcome = compare(result(), result(latency=3000), "--json", "-")
+    assert (outcome.status, outcome.json["passed"]) == (0, True)
+    assert outcome.json["comparisons"][0]["figures"][0]["percent"] == 200
+
+
+def test_entries_are_matched_by_model_and_board_in_any_order(compare):
+    entries = [result("a", 10), result("b", 999), result("a", 77, board="mps3_an547")]
+    new = several(result("added"), *reversed(entries))
+    assert compare(several(*entries), new, "--max-regression", "0").status == 0
+
+
+@pytest.mark.parametrize(
+    ("new", "cause"),
+    [
+        (result("other"), "missing"),
+        (result(verified=False), "output was wrong"),
+        (result() | {"latency": None, "error": {"kind": "crash", "message": "a fault"}}, "a fault"),
+    ],
+)
+def test_a_missing_or_failed_entry_fails(compare, new, cause):
+    outcome = compare(result(), new)
+    assert outcome.status == 1
+    assert "kws on mps2_an386: " in outcome.stderr
+    assert cause in outcome.stderr
+
+
+@pytest.mark.parametrize("clock", [QEMU, SILICON | {"hz": 80_000_000}, None])
+def test_unlike_clocks_are_refused(compare, clock):
+    outcome = compare(result(clock=SILICON), result(clock=clock))
+    assert outcome.status == 2
+    assert "counts cycles at 120 MHz" in outcome.stderr
+
+
+def test_other_tools_and_caches_are_pointed_out(compare):
+    old = {"compiler": "gcc 12.2", "zephyr": "4.1.0", "caches": {"dcache": True}}
+    new = {"compiler": "gcc 14.1", "zephyr": "4.3.0", "caches": {"dcache": False}}
+    shown = compare(result(provenance=old), result(provenance=new)).stdout
+    assert "compiler differs: gcc 12.2 before, gcc 14.1 now" in shown
+    assert "Zephyr version differs: 4.1.0 before, 4.3.0 now" in shown
+    assert "cache state differs" in shown
+
+
+def test_the_layers_that_moved_most_come_first(compare):
+    def timed(**times):
+        return result(layers=[{"name": n, "op": "ADD", "median": t} for n, t in times.items()])
+
+    outcome = compare(timed(a=10, b=500, c=7, d=90), timed(a=30, b=100, c=7), "--json", "-")
+    assert [layer["name"] for layer in outcome.json["comparisons"][0]["layers"]] == ["b", "d", "a"]
+
+
+@pytest.mark.parametrize(
+    ("old", "cause"),
+    [
+        (result(schema=2), "newer than this microtick's 1; upgrade"),
+        ('{"schema": 1, "model"', "is not JSON"),
+        ([1, 2], "is not a microtick result"),
+        (several(), "holds no results"),
+        (result(latency="fast"), "has a bad 'latency.median"),
+        (result(latency=float("nan")), "has a bad 'latency.median"),
+        (several(result(), result()), "twice"),
+        (result(verified=False), "measure the baseline again"),
+    ],
+)
+def test_an_unusable_file_gets_one_line(compare, old, cause):
+    outcome = compare(old, result())
+    assert outcome.status == 2
+    [line] = outcome.stderr.splitlines()
+    assert cause in line
