@@ -1,0 +1,220 @@
+"""What a board.toml may hold. docs/boards.md describes each key."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+from microtick.model import Isa
+
+SCHEMA = 1
+
+Platform = Literal["zephyr", "baremetal", "host"]
+Unit = Literal["cycles", "instructions", "nanoseconds"]
+Runner = Literal["stm32cubeprogrammer", "openocd", "pyocd", "jlink"]
+
+
+def _beside_board_file(name: str, info: ValidationInfo) -> str:
+    if info.context and not (info.context["folder"] / name).is_file():
+        raise ValueError(f"there is no file {name} beside board.toml")
+    return name
+
+
+def _power_of_two(size: int) -> int:
+    if size & (size - 1):
+        raise ValueError("must be a power of two")
+    return size
+
+
+Word = Annotated[int, Field(strict=True, ge=0, le=0xFFFF_FFFF)]
+Positive = Annotated[int, Field(strict=True, gt=0)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
+BoardFile = Annotated[Name, AfterValidator(_beside_board_file)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class RegisterWrite(_Table):
+    """Replaces the bits of `mask` with those of `value`."""
+
+    address: Word
+    value: Word
+    mask: Word = 0xFFFF_FFFF
+
+
+class SlowTimer(_Table):
+    """A free-running 32-bit timer that resolves the counter's wraps and can stand in for it."""
+
+    source: str
+    address: Word
+    counts_down: bool = False
+    cycles_per_tick: Positive | None = None
+    start: tuple[RegisterWrite, ...] = ()
+
+
+class Counter(_Table):
+    source: str
+    unit: Unit
+    address: Word | None = None
+    """Of a 32-bit up-counter. Without it, the counter is the core's DWT."""
+    slow: SlowTimer | None = None
+
+
+class Stack(_Table):
+    reserve_bytes: Positive = 640
+    """For the firmware around the model, and for one exception frame."""
+    margin_percent: Annotated[int, Field(strict=True, ge=0)] = 25
+    unbounded_bytes: Positive = 8192
+    """For when the compiler gives no bound on the model's use."""
+    guard_bytes: Annotated[Word, AfterValidator(_power_of_two)] = 0x100_0000
+    """How much of the address space below RAM is write-protected."""
+
+
+class Reading(_Table):
+    """A field of a register that the device reports with each result."""
+
+    address: Word
+    mask: Annotated[Word, Field(gt=0)]
+
+
+class Revision(_Table):
+    name: str
+    id: Word
+    max_hz: Positive | None = None
+
+
+class Zephyr(_Table):
+    board: Annotated[str, Field(pattern=r"^[A-Za-z0-9_@./-]+$")]
+    conf: BoardFile | None = None
+    overlay: BoardFile | None = None
+    select: tuple[Name, ...] = ()
+    """Kconfig symbols that have no prompt, and so cannot be set in `conf`."""
+    other_clocks: dict[Annotated[int, Field(gt=0)], BoardFile] = {}
+    """Overlays by the MHz that they set, applied after `overlay`."""
+
+
+class BareMetal(_Table):
+    """For boards with Arm's CMSDK UART and no clock tree to set up."""
+
+    flags: tuple[str, ...]
+    flash_address: Word
+    ram_address: Word
+    uart_address: Word
+    uart_rx_irq: Word
+
+
+class Qemu(_Table):
+    machine: str
+
+
+class Renode(_Table):
+    platform: BoardFile
+    uart: Name
+
+
+class Flash(_Table):
+    runners: Annotated[tuple[Runner, ...], Field(min_length=1)]
+    baud: Positive = 115_200
+
+
+class TightlyCoupled(_Table):
+    """Named as the devicetree's zephyr,memory-region properties name them."""
+
+    code_region: Name
+    code_bytes: Positive
+    data_region: Name
+    data_bytes: Positive
+
+
+class MemorySystem(_Table):
+    """The flash interface at the nominal clock, for the cycle estimate."""
+
+    wait_states: Annotated[int, Field(strict=True, ge=0)]
+    word_bytes: Annotated[int, Field(strict=True, ge=4), AfterValidator(_power_of_two)]
+    line_bytes: Annotated[Positive, AfterValidator(_power_of_two)]
+    instruction_cache_lines: Annotated[int, Field(strict=True, ge=0, le=256)]
+    data_cache_lines: Annotated[int, Field(strict=True, ge=0, le=256)]
+    prefetch: bool
+
+    @model_validator(mode="after")
+    def _line_holds_whole_words(self) -> Self:
+        if not self.word_bytes <= self.line_bytes <= 32 * self.word_bytes:
+            raise ValueError("line_bytes must be 1 to 32 times word_bytes")
+        return self
+
+
+class Board(_Table):
+    folder: Path
+    toml: Annotated[str, Field(repr=False)]
+    """The text that this was read from. Generated projects keep a copy."""
+    name: Name
+    description: str = ""
+    aliases: tuple[str, ...] = ()
+    core: str
+    isa: Isa
+    hz: Positive | None = None
+    """The nominal clock of the core."""
+    ram_bytes: Positive | None = None
+    flash_bytes: Positive | None = None
+    boot_address: Word | None = None
+    """Where the core fetches its first two vectors, if that is not the start of the image."""
+    clock: Counter
+    stack: Stack = Stack()
+    readings: dict[Name, Reading] = {}
+    revisions: tuple[Revision, ...] = ()
+    zephyr: Zephyr | None = None
+    baremetal: BareMetal | None = None
+    qemu: Qemu | None = None
+    renode: Renode | None = None
+    flash: Flash | None = None
+    tcm: TightlyCoupled | None = None
+    memory_system: MemorySystem | None = None
+
+    @property
+    def kind(self) -> Literal["qemu", "hardware", "host"]:
+        if self.core == "native":
+            return "host"
+        return "qemu" if self.qemu else "hardware"
+
+    @property
+    def platforms(self) -> tuple[Platform, ...]:
+        offered: dict[Platform, object] = {
+            "zephyr": self.zephyr,
+            "baremetal": self.baremetal,
+            "host": self.kind == "host",
+        }
+        return tuple(platform for platform, table in offered.items() if table)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files beside board.toml that it names."""
+        names = [self.renode.platform if self.renode else None]
+        if self.zephyr:
+            names += [self.zephyr.conf, self.zephyr.overlay, *self.zephyr.other_clocks.values()]
+        return tuple(name for name in names if name)
+
+    @model_validator(mode="after")
+    def _has_what_its_kind_needs(self) -> Self:
+        unit = {"host": "nanoseconds", "qemu": "instructions", "hardware": "cycles"}[self.kind]
+        if self.clock.unit != unit:
+            raise ValueError(f'clock.unit: must be "{unit}" on a {self.kind} board')
+        if self.kind == "host":
+            return self
+        slow = self.clock.slow
+        needed: dict[str, object] = {
+            "hz": self.hz,
+            "ram_bytes": self.ram_bytes,
+            "flash_bytes": self.flash_bytes,
+            "clock.slow": slow,
+            "zephyr": self.platforms,
+        }
+        if self.kind == "hardware":
+            needed["clock.slow.cycles_per_tick"] = slow and slow.cycles_per_tick
+            needed["zephyr"] = self.zephyr
+            needed["flash"] = self.flash or self.renode
+        for key, value in needed.items():
+            if not value:
+                raise ValueError(f"{key}: is required on a {self.kind} board")
+        return self
