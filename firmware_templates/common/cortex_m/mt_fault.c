@@ -1,0 +1,47 @@
+#include "mt_clock.h"
+#include "mt_cortex_m.h"
+#include "mt_frame.h"
+#include "mt_message.h"
+#include "mt_port.h"
+#include "mt_stack.h"
+
+#define FPCCR MT_REGISTER(0xE000EF34u)
+#define FPCCR_LSPACT 1u
+#define NUMBER_BYTES 16
+#define MAX_CAUSE_BYTES 40
+#define PAUSES_BETWEEN_REPORTS 10
+
+void mt_report_fault(const char *cause, uint32_t pc, uint32_t lr)
+{
+    static uint8_t body[NUMBER_BYTES + MAX_CAUSE_BYTES];
+    size_t size = NUMBER_BYTES;
+
+#ifdef __ARM_FP
+    /* Or the first use of an FPU register would save the others on a stack that may be broken. */
+    FPCCR &= ~FPCCR_LSPACT;
+#endif
+    (void)mt_port_mask_interrupts();
+    if (mt_stack_has_overflowed()) {
+        cause = MT_STACK_OVERFLOW;
+        pc = lr = 0;
+    }
+    mt_put_u32(body, pc);
+    mt_put_u32(body + 4, lr);
+    mt_put_u32(body + 8, mt_stack_size());
+    mt_put_u32(body + 12, mt_stack_depth());
+    for (const char *letter = cause; *letter && size < sizeof(body); letter++) {
+        body[size++] = (uint8_t)*letter;
+    }
+    for (;;) {
+        mt_send_message(MT_FRAME_FAULT, body, size);
+        mt_put_text(mt_port_write, "\r\nmicrotick: ");
+        mt_put_text(mt_port_write, cause);
+        if (pc) {
+            mt_put_hex(mt_port_write, " at ", pc);
+        }
+        mt_put_text(mt_port_write, "\r\n");
+        for (int i = 0; i < PAUSES_BETWEEN_REPORTS; i++) {
+            mt_clock_pause();
+        }
+    }
+}

@@ -1,0 +1,28 @@
+/* The clock of the timed window. Its unit is MT_CLOCK_UNIT. */
+#ifndef MT_CLOCK_H
+#define MT_CLOCK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum mt_clock_source {
+    MT_CLOCK_COUNTER,
+    MT_CLOCK_SLOW_TIMER,
+};
+
+/* Starts and calibrates the timers. False if the chosen one stands still. */
+bool mt_clock_start(enum mt_clock_source source);
+
+/* Times work(context) with interrupts masked. False if the clock did not count throughout. */
+bool mt_clock_time(void (*work)(void *), void *context, uint64_t *elapsed);
+
+/* False if the slow timer stands still, so that a wrap of the counter would go unnoticed. */
+bool mt_clock_resolves_wraps(void);
+
+/* The time since mt_clock_start. */
+uint64_t mt_clock_now(void);
+
+/* Waits some tens of milliseconds. A core stays awake, since its counter may stop in sleep. */
+void mt_clock_pause(void);
+
+#endif

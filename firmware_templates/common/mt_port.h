@@ -1,0 +1,27 @@
+/* What each platform supplies. */
+#ifndef MT_PORT_H
+#define MT_PORT_H
+
+#include <stdint.h>
+
+/* The port calls this on the model's stack once the line works. It never returns. */
+void mt_main(void);
+
+void mt_port_write(uint8_t byte);
+
+/* Returns when all that was written has left. */
+void mt_port_drain(void);
+
+/* Starts reception. Bytes that find no room are dropped, and reception goes on. */
+void mt_port_listen(void);
+
+/* Sleeps until there is a byte. */
+uint8_t mt_port_read(void);
+
+uint32_t mt_port_mask_interrupts(void);
+void mt_port_restore_interrupts(uint32_t key);
+
+/* The core's clock as the device's registers give it, or 0 where that has no meaning. */
+uint32_t mt_port_core_hz(void);
+
+#endif

@@ -1,0 +1,139 @@
+/* Times the model on its built-in input, checks the output, and repeats the report for ever. */
+#include "mt_message.h"
+#include "mt_model.h"
+#include "mt_port.h"
+#include "mt_timing.h"
+#include "mt_vectors.h"
+
+/* Each pass takes 8 bytes of RAM a layer. */
+#define MAX_LAYER_PASSES 5
+#define SAMPLES_PER_LAYER (MT_TIMED_RUNS < MAX_LAYER_PASSES ? MT_TIMED_RUNS : MAX_LAYER_PASSES)
+#define LAYER_PASSES (MT_LAYER_COUNT ? SAMPLES_PER_LAYER : 0)
+#define TOTAL_PASSES (MT_WARMUP_RUNS + LAYER_PASSES + MT_TIMED_RUNS)
+#define PAUSES_BETWEEN_REPORTS 10
+
+static enum mt_status status;
+static bool outputs_were_right = true;
+static uint64_t samples[MT_TIMED_RUNS];
+static uint64_t layer_samples[MT_LAYER_COUNT ? MT_LAYER_COUNT : 1][SAMPLES_PER_LAYER];
+
+/* Finds the value of that rank bit by bit, which leaves the samples in their order. */
+static uint64_t ranked(const uint64_t *values, unsigned count, unsigned rank)
+{
+    uint64_t value = 0;
+
+    for (uint64_t bit = 1ull << 63; bit; bit >>= 1) {
+        unsigned smaller = 0;
+
+        for (unsigned i = 0; i < count; i++) {
+            smaller += values[i] < (value | bit);
+        }
+        if (smaller <= rank) {
+            value |= bit;
+        }
+    }
+    return value;
+}
+
+static uint64_t median(const uint64_t *values, unsigned count)
+{
+    return (ranked(values, count, (count - 1) / 2) + ranked(values, count, count / 2)) / 2;
+}
+
+static bool begin_pass(void)
+{
+    static uint32_t passes_done;
+
+    if (status != MT_OK) {
+        return false;
+    }
+    mt_send_progress(passes_done++, TOTAL_PASSES);
+    mt_restore_inputs();
+    return true;
+}
+
+static void measure(void)
+{
+    status = mt_timing_start(MT_CLOCK_COUNTER);
+    for (int run = 0; run < MT_WARMUP_RUNS && begin_pass(); run++) {
+        uint64_t discarded;
+
+        status = mt_time_run(&discarded);
+    }
+    for (int pass = 0; pass < LAYER_PASSES && begin_pass(); pass++) {
+        for (int layer = 0; layer < MT_LAYER_COUNT && status == MT_OK; layer++) {
+            status = mt_time_layer((unsigned)layer, &layer_samples[layer][pass]);
+        }
+        outputs_were_right &= mt_outputs_are_right();
+    }
+    for (int run = 0; run < MT_TIMED_RUNS && begin_pass(); run++) {
+        status = mt_time_run(&samples[run]);
+        outputs_were_right &= mt_outputs_are_right();
+    }
+    mt_send_progress(TOTAL_PASSES, TOTAL_PASSES);
+    mt_read_device_state();
+}
+
+/* One line of JSON, then the outputs as they lie in the arena. */
+static void write_report(mt_sink sink)
+{
+    const char *const verdict = outputs_were_right ? "true" : "false";
+
+    mt_put_text(sink, "{");
+    mt_put_device_state(sink);
+    mt_put_text(sink, ",\"status\":\"");
+    mt_put_text(sink, mt_status_name(status));
+    mt_put_text(sink, "\",\"self_check\":");
+    mt_put_text(sink, MT_HAS_EXPECTED_OUTPUT ? verdict : "null");
+    mt_put_decimal(sink, ",\"warmup\":", MT_WARMUP_RUNS);
+    mt_put_text(sink, ",\"samples\":[");
+    for (int run = 0; run < MT_TIMED_RUNS; run++) {
+        mt_put_decimal(sink, run ? "," : "", samples[run]);
+    }
+    mt_put_text(sink, "],\"layer_medians\":[");
+    for (int layer = 0; layer < MT_LAYER_COUNT; layer++) {
+        mt_put_decimal(sink, layer ? "," : "", median(layer_samples[layer], SAMPLES_PER_LAYER));
+    }
+    mt_put_text(sink, "]}\n");
+    for (int i = 0; i < MT_OUTPUT_COUNT; i++) {
+        for (uint32_t at = 0; at < mt_outputs[i].size; at++) {
+            sink(MT_ARENA[mt_outputs[i].offset + at]);
+        }
+    }
+}
+
+static void write_line_for_people(mt_sink sink)
+{
+    mt_put_text(sink, "\r\nmicrotick: " MT_MODEL_NAME " on " MT_BOARD_NAME ": ");
+    if (status != MT_OK) {
+        mt_put_text(sink, "no timing, ");
+        mt_put_text(sink, mt_status_name(status));
+    } else if (!outputs_were_right) {
+        mt_put_text(sink, "no timing, WRONG OUTPUT");
+    } else {
+        mt_put_decimal(sink, "", median(samples, MT_TIMED_RUNS));
+        mt_put_text(sink, " " MT_CLOCK_UNIT);
+        if (MT_CLOCK_COUNTS_CYCLES) {
+            mt_put_decimal(sink, " at ", (mt_port_core_hz() + 500000) / 1000000);
+            mt_put_text(sink, " MHz");
+        }
+        mt_put_decimal(sink, ", median of ", MT_TIMED_RUNS);
+        mt_put_text(sink, MT_HAS_EXPECTED_OUTPUT ? ", output verified" : ", output not verified");
+    }
+    mt_put_text(sink, "\r\n");
+}
+
+void mt_main(void)
+{
+    mt_send_boot();
+    measure();
+    for (;;) {
+        mt_send_report(write_report);
+        write_line_for_people(mt_port_write);
+        for (int i = 0; i < PAUSES_BETWEEN_REPORTS; i++) {
+            mt_send_tick();
+            mt_port_drain();
+            mt_clock_pause();
+        }
+    }
+}

@@ -1,0 +1,62 @@
+#include "mt_vectors.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "mt_model.h"
+
+void mt_restore_inputs(void)
+{
+    mt_model.reset(MT_ARENA);
+    for (int i = 0; i < MT_INPUT_COUNT; i++) {
+        memcpy(MT_ARENA + mt_inputs[i].offset, mt_input_data[i], mt_inputs[i].size);
+    }
+}
+
+/* Maps signed and unsigned integers alike to numbers of the same order and distance. */
+static uint64_t rank_of(const uint8_t *bytes, const struct mt_expectation *expectation)
+{
+    unsigned i = expectation->element_size - 1;
+    uint64_t rank = bytes[i] ^ (expectation->element == MT_SIGNED ? 0x80 : 0);
+
+    while (i--) {
+        rank = rank << 8 | bytes[i];
+    }
+    return rank;
+}
+
+static bool is_close(const uint8_t *got, const uint8_t *expected,
+                     const struct mt_expectation *expectation)
+{
+    if (MT_HAS_FLOAT_OUTPUT && expectation->element == MT_FLOAT) {
+        const float absolute = expectation->tolerance.real.absolute;
+        const float relative = expectation->tolerance.real.relative;
+        float a, b;
+
+        memcpy(&a, got, sizeof(a));
+        memcpy(&b, expected, sizeof(b));
+        if (!isfinite(b)) {
+            return a == b || (isnan(a) && isnan(b));
+        }
+        return fabsf(a - b) <= absolute + relative * fabsf(b);
+    }
+    const uint64_t a = rank_of(got, expectation);
+    const uint64_t b = rank_of(expected, expectation);
+
+    return (a > b ? a - b : b - a) <= expectation->tolerance.steps;
+}
+
+bool mt_outputs_are_right(void)
+{
+    for (int i = 0; MT_HAS_EXPECTED_OUTPUT && i < MT_OUTPUT_COUNT; i++) {
+        const struct mt_expectation *expectation = &mt_expectations[i];
+        const uint8_t *got = MT_ARENA + mt_outputs[i].offset;
+
+        for (uint32_t at = 0; at < mt_outputs[i].size; at += expectation->element_size) {
+            if (!is_close(got + at, expectation->bytes + at, expectation)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}

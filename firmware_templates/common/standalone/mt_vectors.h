@@ -1,0 +1,37 @@
+/* The built-in input, and the output that it should give. */
+#ifndef MT_VECTORS_H
+#define MT_VECTORS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum mt_element {
+    MT_SIGNED,
+    MT_UNSIGNED,
+    MT_FLOAT,
+};
+
+/* An element passes if |got - expected| <= absolute + relative * |expected|. */
+struct mt_expectation {
+    const uint8_t *bytes;
+    enum mt_element element;
+    unsigned element_size;
+    union {
+        uint32_t steps; /* the absolute tolerance of an integer */
+        struct {
+            float absolute;
+            float relative;
+        } real;
+    } tolerance;
+};
+
+extern const uint8_t *const mt_input_data[];
+extern const struct mt_expectation mt_expectations[];
+
+/* Resets the model's state and copies the inputs into the arena. */
+void mt_restore_inputs(void);
+
+/* True as well when there is no expected output. */
+bool mt_outputs_are_right(void);
+
+#endif

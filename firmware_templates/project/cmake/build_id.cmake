@@ -1,0 +1,11 @@
+# Writes mt_build_id.c: a digest of the files listed in covered.txt, as they are at build time.
+file(STRINGS "${generated}/covered.txt" paths ENCODING UTF-8)
+set(digests "")
+foreach(path IN LISTS paths)
+  file(SHA256 "${path}" digest)
+  string(APPEND digests "${digest}")
+endforeach()
+string(SHA256 id "${digests}")
+string(SUBSTRING "${id}" 0 16 id)
+string(REGEX REPLACE "(..)" "0x\\1, " bytes "${id}")
+file(WRITE "${generated}/mt_build_id.c" "/* ${id} */\nconst unsigned char mt_build_id[8] = {${bytes}};\n")

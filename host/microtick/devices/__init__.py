@@ -1,0 +1,6 @@
+"""Boards, emulators and the host. They differ only in how they start an image."""
+
+from microtick.devices.device import Device, DeviceOptions
+from microtick.devices.start import open_port, start_device
+
+__all__ = ["Device", "DeviceOptions", "open_port", "start_device"]

@@ -1,0 +1,121 @@
+"""A serial port, or any URL that pyserial opens, as a stream."""
+
+import errno
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import serial
+
+from microtick.errors import DeviceError, UsageError
+from microtick.link.deadline import Deadline
+from microtick.link.stream import POLL_S
+
+DEFAULT_BAUD = 115_200
+
+_MAX_READ_BYTES = 4096
+_WRITE_LIMIT_S = 30.0
+_RETRY_S = 0.1
+
+
+class SerialStream:
+    def __init__(self, port: serial.Serial, name: str) -> None:
+        self.name = name
+        self._port = port
+
+    def read(self) -> bytes:
+        data = b""
+        try:
+            data = self._port.read(1)
+            while data and len(data) < _MAX_READ_BYTES and (waiting := self._port.in_waiting):
+                data += self._port.read(waiting)
+        except OSError as error:
+            if not data:  # otherwise the next call fails
+                raise self._gone() from error
+        return data
+
+    def write(self, data: bytes) -> None:
+        try:
+            self._port.write(data)
+        except OSError as error:
+            raise self._gone() from error
+
+    def discard_input(self) -> None:
+        try:
+            self._port.reset_input_buffer()
+        except Exception as error:  # termios.error is no OSError, and Windows has no termios
+            raise self._gone() from error
+
+    def _gone(self) -> DeviceError:
+        cause = "the connection was closed" if "://" in self.name else "is the cable unplugged?"
+        return DeviceError(f"{self.name} went away: {cause}", kind="port_gone")
+
+
+@contextmanager
+def open_serial(url: str, baud: int = DEFAULT_BAUD, wait_s: float = 0) -> Iterator[SerialStream]:
+    """A port that is missing, or not yet open to us, is tried again for `wait_s`."""
+    deadline = Deadline(wait_s)
+    while True:
+        try:
+            port = _open(url, baud)
+            break
+        except DeviceError:
+            if deadline.expired:
+                raise
+            time.sleep(_RETRY_S)
+    try:
+        yield SerialStream(port, url)
+    finally:
+        # pyserial sleeps for 0.3 s after it has closed a network port.
+        closing = threading.Thread(target=_close, args=(port,), daemon=True)
+        closing.start()
+        closing.join(0.02 if "://" in url else _WRITE_LIMIT_S)
+
+
+def permission_fix(port: str) -> str:
+    if sys.platform != "linux":
+        return f"give your user access to {port}"
+    return "run `sudo usermod -aG dialout $USER` (uucp on Arch), then log in again"
+
+
+def _open(url: str, baud: int) -> serial.Serial:
+    try:
+        port = serial.serial_for_url(url, baudrate=baud, timeout=POLL_S, do_not_open=True)
+        if "://" not in url:
+            port.exclusive = True
+        if not url.lower().startswith("rfc2217:"):  # which refuses the setting
+            port.write_timeout = _WRITE_LIMIT_S
+        port.open()
+    except OSError as error:
+        raise _explain(url, error) from error
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"cannot use the port {url}: {error}", kind="usage") from error
+    return port
+
+
+def _close(port: serial.Serial) -> None:
+    with suppress(OSError):
+        port.close()
+
+
+def _explain(url: str, error: OSError) -> DeviceError:
+    # Windows refuses access to a port that another program has open.
+    held_on_windows = sys.platform == "win32" and "PermissionError" in str(error)
+    if error.errno in (errno.EBUSY, errno.EAGAIN) or held_on_windows:
+        return DeviceError(
+            f"{url} is busy; close the serial terminal or other program that has it open",
+            kind="port_busy",
+        )
+    if error.errno in (errno.EACCES, errno.EPERM):
+        message = f"no permission to open {url}; {permission_fix(url)}"
+        return DeviceError(message, kind="port_permission")
+    if "://" in url:
+        cause = error.__context__ or error
+        message = f"cannot connect to {url}: {cause}; check the address, and that the server runs"
+    elif error.errno == errno.ENOENT:
+        message = f"there is no port {url}; plug the board in, and see `microtick probes`"
+    else:
+        message = f"cannot open {url} as a serial port: {error}; see `microtick probes`"
+    return DeviceError(message, kind="port_missing")

@@ -1,0 +1,181 @@
+"""Building a project: configure, compile the model, size its stack, and link."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+from microtick import process, progress
+from microtick.boards import Board, Platform
+from microtick.cache import cached_folder, content_key
+from microtick.errors import CheckError, ToolError, UsageError
+from microtick.firmware import elf, fit, image, stack
+from microtick.firmware.image import Image, load_image
+from microtick.firmware.manifest import Manifest, library_of, read_manifest
+from microtick.firmware.options import FirmwareOptions
+from microtick.firmware.project import Project
+from microtick.firmware.toolchain import Toolchain, find_toolchain
+from microtick.firmware.workspace import find_workspace
+from microtick.locks import exclusive
+
+# Part of the cache key: raise it when the same project would be built or measured differently.
+_RECIPE = "1"
+_STEP_LIMIT_S = 3600
+_COMPLAINT = re.compile(r"\berror\b|undefined reference|multiple definition", re.IGNORECASE)
+
+
+def choose_platform(
+    board: Board, requested: Platform | None = None, zephyr_base: Path | None = None
+) -> Platform:
+    """Zephyr, unless the board can do without and no workspace is found."""
+    if requested is not None:
+        FirmwareOptions(requested).check(board)
+        platform = requested
+    elif len(board.platforms) == 1:
+        platform = board.platforms[0]
+    else:
+        platform = "zephyr" if find_workspace(zephyr_base) else "baremetal"
+    if zephyr_base is not None and platform != "zephyr":
+        raise UsageError(f"--zephyr-base does not apply to a {platform} build", kind="usage")
+    return platform
+
+
+def build_cached(project: Project, zephyr_base: Path | None = None) -> Image:
+    toolchain = find_toolchain(project.manifest.platform, project.board, zephyr_base)
+    texts = [part for item in sorted(project.files.items()) for part in item]
+    cached = True
+
+    def fill(folder: Path) -> None:
+        nonlocal cached
+        cached = False
+        for name, text in project.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text.encode())
+        _Build(folder, project.manifest, project.board, toolchain).run()
+
+    folder = cached_folder("builds", content_key(_RECIPE, toolchain.identity, *texts), fill)
+    return load_image(folder, cached=cached)
+
+
+def build_folder(folder: Path, zephyr_base: Path | None = None) -> Image:
+    """Builds a generated project, as the user may have edited it, in its build/ folder."""
+    manifest, board = read_manifest(folder)
+    choose_platform(board, manifest.platform, zephyr_base)
+    toolchain = find_toolchain(manifest.platform, board, zephyr_base)
+    folder = folder.resolve()
+    with exclusive(f"the project {folder}"):
+        try:
+            _Build(folder, manifest, board, toolchain).run()
+        except OSError as error:
+            message = f"cannot build in {error.filename or folder}: {error.strerror}"
+            raise UsageError(message, kind="file") from error
+        return load_image(folder)
+
+
+class _Build:
+    def __init__(
+        self, folder: Path, manifest: Manifest, board: Board, toolchain: Toolchain
+    ) -> None:
+        self._folder = folder
+        self._manifest = manifest
+        self._board = board
+        self._toolchain = toolchain
+        self._build = folder / image.BUILD_FOLDER
+        self._generated = folder / image.GENERATED_FOLDER
+        self._log = self._generated / "build.log"
+
+    def run(self) -> None:
+        on_host = self._board.kind == "host"
+        stack_size = stack_needed = flash = ram = None
+        with progress.step(f"Building for {self._board.name} ({self._manifest.platform})"):
+            self._configure()
+            if not on_host:
+                stack_size, stack_needed = self._size_stack()
+            self._step([self._toolchain.cmake, "--build", self._build])
+        if not on_host:
+            flash, ram = elf.memory_use(image.elf_path(self._folder, self._manifest.platform))
+        lines = (self._generated / "tools.txt").read_text().splitlines()
+        tools = {key: value for key, _, value in (line.partition("=") for line in lines) if value}
+        workspace = self._toolchain.workspace
+        record = {
+            "schema": image.RECORD_SCHEMA,
+            "flash_bytes": flash,
+            "ram_bytes": ram,
+            "stack_size_bytes": stack_size,
+            "stack_needed_bytes": stack_needed,
+            "flags": tools.pop("flags"),
+            "tools": tools,
+            "zephyr_base": workspace and str(workspace.base),
+        }
+        (self._folder / image.RECORD).write_text(json.dumps(record, indent=2))
+
+    def _configure(self) -> None:
+        """Starts afresh unless this toolchain has configured this very folder before."""
+        stamp = self._generated / "configured.txt"
+        identity = f"{self._folder}\n{self._toolchain.identity}".encode()
+        reusable = stamp.exists() and stamp.read_bytes() == identity
+        if not reusable and (self._build / "CMakeCache.txt").exists():
+            shutil.rmtree(self._build)
+        self._generated.mkdir(parents=True, exist_ok=True)
+        (self._folder / image.RECORD).unlink(missing_ok=True)
+        self._log.write_bytes(b"")
+        if not reusable:
+            self._step(self._toolchain.configure(self._folder, self._build))
+            stamp.write_bytes(identity)
+
+    def _size_stack(self) -> tuple[int, int]:
+        name, limits = self._manifest.model_name, self._board.stack
+        # ccache would not restore the call graphs.
+        self._step(
+            [self._toolchain.cmake, "--build", self._build, "--target", library_of(name)],
+            CCACHE_DISABLE="1",
+        )
+        graphs = (path.read_text(errors="replace") for path in self._build.rglob("*.ci"))
+        use = stack.analyse(graphs, [f"{name}_{entry}" for entry in ("reset", "run", "run_layer")])
+        needed = use.needed(limits)
+        setting = (self._generated / "stack_size.txt").read_text()
+        if setting == "auto":
+            size = use.recommended(limits)
+            header = self._generated / "mt_stack_size.h"
+            if header.read_text() != (text := f"#define MT_STACK_BYTES {size}\n"):
+                header.write_text(text)
+            return size, needed
+        if not setting.isdigit():
+            message = f'stack_size in cmake/firmware.cmake is "{setting}"; set bytes, or auto'
+            raise UsageError(message, kind="project")
+        if int(setting) < needed:
+            raise CheckError(
+                f"a stack of {setting} bytes is too small: {name} needs {needed} "
+                f"({use.nbytes} itself, the rest for the firmware); "
+                f"set --stack-size {use.recommended(limits)}, or auto",
+                kind="stack_too_small",
+                details={"stack": {"size_bytes": int(setting), "needed_bytes": needed}},
+            )
+        return -(-int(setting) // 8) * 8, needed
+
+    def _step(self, command: process.Command, **variables: str) -> None:
+        workspace = self._toolchain.workspace
+        # These let ccache, which Zephyr uses where it is installed, serve one project from another.
+        sharing = {"CCACHE_BASEDIR": str(self._folder), "CCACHE_NOHASHDIR": "1"}
+        finished = process.run(
+            command,
+            timeout_s=_STEP_LIMIT_S,
+            cwd=workspace.top if workspace else self._folder,
+            env={**sharing, **self._toolchain.env, **variables},
+        )
+        with self._log.open("a", encoding="utf-8") as log:
+            log.write(finished.output)
+        if finished.status != 0:
+            fit.check_link(finished.output, self._manifest.model_name, self._board)
+            cause = _first_complaint(finished.output) if finished.status else "it did not end"
+            raise ToolError(f"the build failed: {cause} (log: {self._log})", kind="build")
+
+
+def _first_complaint(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    for index, line in enumerate(lines):
+        is_command = " -o " in line
+        if _COMPLAINT.search(line) and not is_command:
+            # CMake gives the place on one line and the cause on the next.
+            return " ".join(lines[index : index + 2]) if line.endswith(":") else line
+    return process.last_lines(output, 1)

@@ -1,0 +1,1 @@
+"""Frames, messages and deadlines on a byte stream. Nothing here knows of models or boards."""

@@ -1,0 +1,86 @@
+"""The programs that microtick calls, and how to get each."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+from microtick.errors import ToolError
+
+
+@dataclass(frozen=True)
+class Tool:
+    purpose: str
+    programs: tuple[str, ...]
+    """Any one will do."""
+    linux: str
+    macos: str
+    windows: str
+    variable: str | None = None
+    """An environment variable that names the program, and takes precedence."""
+
+    @property
+    def fix(self) -> str:
+        return {"darwin": self.macos, "win32": self.windows}.get(sys.platform, self.linux)
+
+    def find(self) -> Path | None:
+        chosen = os.environ.get(self.variable) if self.variable else None
+        # pip puts cmake and ninja beside this Python, which may not be on PATH.
+        search = os.pathsep.join([os.environ.get("PATH", ""), sysconfig.get_path("scripts")])
+        for program in [chosen] if chosen else self.programs:
+            if found := shutil.which(program, path=search):
+                return Path(found).absolute()
+        return None
+
+    def require(self) -> Path:
+        if found := self.find():
+            return found
+        if self.variable and os.environ.get(self.variable):
+            message = f"{self.variable} names {os.environ[self.variable]}, which is not a program"
+        else:
+            message = f"{self.programs[0]} ({self.purpose}) was not found; install it: {self.fix}"
+        raise ToolError(message, kind="missing_tool")
+
+
+def _packaged(purpose: str, program: str, apt: str, brew: str, winget: str) -> Tool:
+    return Tool(
+        purpose,
+        (program,),
+        f"sudo apt install {apt}",
+        f"brew install {brew}",
+        f"winget install {winget}",
+    )
+
+
+ARM_GCC = _packaged(
+    "the compiler for Cortex-M",
+    "arm-none-eabi-gcc",
+    "gcc-arm-none-eabi libnewlib-arm-none-eabi picolibc-arm-none-eabi",
+    "--cask gcc-arm-embedded",
+    "Arm.GnuArmEmbeddedToolchain",
+)
+CMAKE = _packaged("the build system", "cmake", "cmake", "cmake", "Kitware.CMake")
+NINJA = _packaged("the build tool", "ninja", "ninja-build", "ninja", "Ninja-build.Ninja")
+GIT = _packaged("to fetch Zephyr", "git", "git", "git", "Git.Git")
+QEMU = _packaged(
+    "the emulator", "qemu-system-arm", "qemu-system-arm", "qemu", "SoftwareFreedomConservancy.QEMU"
+)
+HOST_CC = Tool(
+    "this computer's C compiler",
+    ("cc", "gcc", "clang"),
+    "sudo apt install gcc libc6-dev",
+    "xcode-select --install",
+    "winget install BrechtSanders.WinLibs.POSIX.UCRT",
+    variable="CC",
+)
+_GET_RENODE = "conda install -c conda-forge renode-cli"
+RENODE = Tool(
+    "the emulator behind --emulate",
+    ("renode", "renode-cli"),
+    _GET_RENODE,
+    _GET_RENODE,
+    _GET_RENODE,
+    variable="MICROTICK_RENODE",
+)

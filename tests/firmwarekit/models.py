@@ -1,0 +1,94 @@
+"""Models in hand-written C, whose length, stack and faults are known. They need no compiler."""
+
+from microtick.boards import find_board
+from microtick.devices import DeviceOptions, start_device
+from microtick.firmware import FirmwareOptions, Vectors, build_cached, render_project
+from microtick.measure.standalone import measure_standalone
+from microtick.model import CompiledModel, Layer, TensorInfo
+
+INPUT = bytes(range(1, 17))
+OUTPUT = bytes(value + 1 for value in INPUT)
+VECTORS = Vectors((INPUT,), (OUTPUT,))
+
+_HEADER = """\
+#define FIXTURE_ARENA_SIZE {arena}
+#define FIXTURE_INPUT_0_OFFSET 0
+#define FIXTURE_INPUT_0_SIZE 16
+#define FIXTURE_OUTPUT_0_OFFSET 0
+#define FIXTURE_OUTPUT_0_SIZE 16
+void fixture_reset(void *arena);
+int fixture_run(void *arena);
+void fixture_run_layer(void *arena, unsigned index);
+"""
+
+_PRELUDE = """\
+#include <stdint.h>
+#include "fixture.h"
+#ifndef FIXTURE_CODE_SECTION
+#define FIXTURE_CODE_SECTION
+#endif
+#define REGISTER(address) (*(volatile uint32_t *)(address))
+/* Two instructions a loop. */
+#define SPIN(loops) do { uint32_t left = (loops); \\
+    __asm__ volatile("1: subs %0, #1\\n bne 1b" : "+l"(left) : : "cc"); } while (0)
+void fixture_reset(void *arena) { (void)arena; }
+"""
+
+_TWO_LAYERS = """
+FIXTURE_CODE_SECTION __attribute__((noinline)) static void increment(uint8_t *arena)
+{
+    for (int i = 0; i < 16; i++) arena[i]++;
+}
+FIXTURE_CODE_SECTION __attribute__((noinline)) static void misbehave(uint8_t *arena)
+{
+    (void)arena;
+    %s
+}
+void fixture_run_layer(void *arena, unsigned index) { index ? misbehave(arena) : increment(arena); }
+int fixture_run(void *arena) { increment(arena); misbehave(arena); return 0; }
+"""
+
+
+def model_of(source, *, arena=64, dtype="uint8", layers=0, macs=1000, name="x"):
+    tensor = TensorInfo(name, (4,) if dtype == "float32" else (16,), dtype, 0)
+    return CompiledModel(
+        name="fixture",
+        sha256="0" * 64,
+        isa="portable",
+        files={"fixture.h": _HEADER.format(arena=arena), "fixture.c": _PRELUDE + source},
+        inputs=(tensor,),
+        outputs=(tensor,),
+        arena_bytes=arena,
+        arena_alignment=16,
+        layers=tuple(Layer(f"{name}{index}", "ADD", 16, (), tensor) for index in range(layers)),
+        macs=macs,
+    )
+
+
+def incrementing(then="", helpers="", **facts):
+    """Adds 1 to each byte in place. Its second layer, the function `misbehave`, runs `then`."""
+    return model_of(helpers + _TWO_LAYERS % then, layers=2, **facts)
+
+
+def loop_of(instructions):
+    """Runs exactly that many instructions more than a model that only returns 0."""
+    loops = (instructions - 2) // 2
+    return model_of(f"""
+__attribute__((naked)) int fixture_run(__attribute__((unused)) void *arena)
+{{
+    __asm__("movw r0, #{loops & 0xFFFF}\\n movt r0, #{loops >> 16}\\n"
+            "1: subs r0, #1\\n bne 1b\\n movs r0, #0\\n bx lr");
+}}
+""")
+
+
+def build(model, board="mps2_an386", platform=None, vectors=VECTORS, **options):
+    board = find_board(board)
+    platform = platform or ("baremetal" if board.baremetal else board.platforms[0])
+    options = FirmwareOptions(platform, **{"runs": 3, **options})
+    return build_cached(render_project(model, board, options, vectors))
+
+
+def measure(image, timeout_s=None, **device):
+    with start_device(image, DeviceOptions(**device)) as running:
+        return measure_standalone(running, image, timeout_s)
