@@ -137,6 +137,7 @@ class MemorySystem(_Table):
     instruction_cache_lines: Annotated[int, Field(strict=True, ge=0, le=256)]
     data_cache_lines: Annotated[int, Field(strict=True, ge=0, le=256)]
     prefetch: bool
+    read_overhead_cycles: Annotated[int, Field(strict=True, ge=0)] = 0
 
     @model_validator(mode="after")
     def _line_holds_whole_words(self) -> Self:
