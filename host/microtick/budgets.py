@@ -38,12 +38,9 @@ def judge(result: Result, limits: Limits) -> tuple[Budget, ...]:
         ("ram", limits.ram_bytes, result.memory.ram_bytes),
         ("flash", limits.flash_bytes, result.memory.flash_bytes),
     ):
-        if limit is None:
-            continue
-        if value is None:
-            message = f"--max-{name} does not apply, as this run has no such figure; leave it out"
-            raise UsageError(message, kind="usage")
-        budgets.append(_budget(name, value, limit, "bytes"))
+        if limit is not None:
+            assert value is not None
+            budgets.append(_budget(name, value, limit, "bytes"))
     return tuple(budgets)
 
 

@@ -28,6 +28,8 @@ class Invocation:
     verbosity: int = 0
     json_path: Path | None = None
     json_written: bool = False
+    stdout_taken: bool = False
+    """Whether an option's file is standard output, which then carries nothing else."""
 
     def write_json(self, document: Mapping[str, object]) -> None:
         if self.json_path is None or self.json_written:
@@ -62,7 +64,7 @@ def emit(document: Mapping[str, object], *view: object) -> None:
     """Gives a command's result: `document` to --json, and `view` (text or rich) to the reader."""
     invocation = _invocation()
     invocation.write_json(document)
-    if invocation.json_path != STDOUT:
+    if not invocation.stdout_taken:
         show(*view)
 
 
@@ -75,7 +77,7 @@ def show(*view: object) -> None:
         output.print(part, soft_wrap=isinstance(part, str))
 
 
-def write_output(path: Path, text: str) -> None:
+def write_output(path: Path, text: str | bytes) -> None:
     if path == STDOUT:
         click.echo(text, nl=False)
     else:
@@ -84,7 +86,11 @@ def write_output(path: Path, text: str) -> None:
 
 def writable(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
     """The callback of an option that names a file to write."""
-    if path is not None and path != STDOUT:
+    if path == STDOUT:
+        if _invocation().stdout_taken:
+            raise click.BadParameter("only one file can be standard output")
+        _invocation().stdout_taken = True
+    elif path is not None:
         check_writable(path)
     return path
 

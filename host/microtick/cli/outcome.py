@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from microtick.cli.common import emit, show_failure
-from microtick.files import write_atomically
+from microtick.cli.common import emit, show_failure, write_output
 from microtick.pipeline.job import Job
 from microtick.report import tables, terminal
 from microtick.result import Result, title, to_document
@@ -35,4 +34,4 @@ def save_outputs(result: Result, path: Path | None) -> None:
     if path and result.outputs:
         buffer = io.BytesIO()
         np.savez(buffer, **{f"output_{i}": values for i, values in enumerate(result.outputs)})
-        write_atomically(path, buffer.getvalue())
+        write_output(path, buffer.getvalue())

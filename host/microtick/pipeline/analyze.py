@@ -39,8 +39,9 @@ def survey(path: Path, settings: Settings) -> Job:
 
 def _quickest(settings: Settings, board: Board) -> Settings:
     """A Zephyr build for each board would take minutes."""
-    bare = "baremetal" if "baremetal" in board.platforms else None
-    return settings.but(board=board.name, platform=settings.platform or bare)
+    if settings.platform is None and "baremetal" in board.platforms:
+        return settings.but(board=board.name, platform="baremetal", zephyr_base=None)
+    return settings.but(board=board.name)
 
 
 def _analyze(job: Job, path: Path, settings: Settings) -> None:

@@ -18,7 +18,7 @@ from microtick.result import (
     changed,
 )
 
-_CACHE_WORDS = ("cache", "prefetch")
+_CACHES = ("cache", "prefetch")
 
 
 def with_board(result: Result, board: Board) -> Result:
@@ -85,9 +85,7 @@ def with_device(result: Result, measurement: Measurement) -> Result:
     """All that the device reported but its times, which count only if the output was right."""
     readings = dict(measurement.readings)
     caches = {
-        name: bool(readings.pop(name))
-        for name in measurement.readings
-        if any(word in name for word in _CACHE_WORDS)
+        name: bool(readings.pop(name)) for name in measurement.readings if name.endswith(_CACHES)
     }
     if measurement.host_measured_hz:
         readings["host_measured_hz"] = measurement.host_measured_hz

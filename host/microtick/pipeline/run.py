@@ -25,7 +25,7 @@ from microtick.pipeline.prepare import (
 from microtick.pipeline.settings import Settings
 from microtick.pipeline.verify import verify
 from microtick.report.tables import budget_text
-from microtick.result import Result, changed
+from microtick.result import Result, Unit, changed
 
 
 def benchmark(
@@ -50,8 +50,10 @@ def check_options(settings: Settings) -> Target:
     target = choose_target(settings)
     board = target.board
     target.device.check(board)
+    if board.kind == "host":
+        settings.refuse(("max_ram", "max_flash"), "to host, which has no firmware image")
     if settings.max_latency:
-        unit = "instructions" if settings.emulate else board.clock.unit
+        unit: Unit = "instructions" if settings.emulate else board.clock.unit
         budgets.check_latency_applies(
             settings.max_latency, unit, bool(settings.estimate), board.name
         )
