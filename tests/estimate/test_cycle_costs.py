@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from microtick.estimate import Cycles
-from microtick.estimate.chip import Chip
+from microtick.estimate.chip import default_chip
 from microtick.estimate.image import RAM_START, build_image
 from microtick.estimate.machine import Machine
 from microtick.model import CompiledModel
@@ -28,15 +28,19 @@ FUNCTION = """
 TABLE = ".section .rodata; .balign 32; table: .space 4096"
 
 
+def changed(chip, **memory):
+    return replace(chip, memory=chip.memory.model_copy(update=memory))
+
+
 @pytest.fixture
 def l4():
     """ST's figures, without the calibrated cycle."""
-    return replace(Chip(), read_overhead_cycles=0)
+    return changed(default_chip(), read_overhead_cycles=0)
 
 
 @pytest.fixture
 def no_waits(l4):
-    return replace(l4, wait_states=0)
+    return changed(l4, wait_states=0)
 
 
 def cost(chip, body, setup=""):
@@ -220,7 +224,7 @@ def test_a_loop_that_outgrows_the_instruction_cache_runs_at_the_speed_of_flash(l
 
 def test_prefetch_hides_the_wait_states_behind_slow_instructions(l4):
     body = ".rept 400; ldm.w r0, {r4, r5}; .endr"
-    with_prefetch, without = (per_pass(replace(l4, prefetch=on), body) for on in (True, False))
+    with_prefetch, without = (per_pass(changed(l4, prefetch=on), body) for on in (True, False))
     assert with_prefetch.fetch_stalls < 20
     assert with_prefetch.fetch_stalls < without.fetch_stalls
 
@@ -228,7 +232,7 @@ def test_prefetch_hides_the_wait_states_behind_slow_instructions(l4):
 def test_streamed_constants_wait_once_for_each_flash_word(l4):
     assert per_pass(l4, "ldm r3!, {r4-r6, r8}").data_stalls == 2 * 5
     assert per_pass(l4, "ldm r0!, {r4-r6, r8}").data_stalls == 0
-    assert per_pass(replace(l4, read_overhead_cycles=1), "ldrd r4, r5, [r3], #8").data_stalls == 6
+    assert per_pass(changed(l4, read_overhead_cycles=1), "ldrd r4, r5, [r3], #8").data_stalls == 6
 
 
 @pytest.mark.parametrize(("lines", "misses"), [(8, 0), (9, 9)])
@@ -240,4 +244,4 @@ def test_the_data_cache_keeps_its_most_recently_used_lines(l4, lines, misses):
 def test_literals_are_read_from_flash(l4):
     far_apart = "; ".join(f"ldr.w r4, 1f + {32 * line}" for line in range(9))
     body = f"{far_apart}; b.w 2f; .balign 4; 1: .space 288; 2:"
-    assert per_pass(replace(l4, prefetch=False), body).data_stalls == 9 * 5
+    assert per_pass(changed(l4, prefetch=False), body).data_stalls == 9 * 5

@@ -1,18 +1,41 @@
-"""What the cost model needs to know about a microcontroller."""
+"""Which boards can be estimated, and what the cost model needs to know about each."""
 
 from dataclasses import dataclass
+
+from microtick.boards import Board, find_board
+from microtick.boards.schema import MemorySystem
+from microtick.errors import UsageError
+from microtick.model import Isa
+
+MODELLED_CORE = "cortex-m4"
 
 
 @dataclass(frozen=True)
 class Chip:
-    name: str = "nucleo_l4r5zi"
-    hz: int = 120_000_000
-    flash_bytes: int = 2 << 20
-    ram_bytes: int = 640 << 10
-    wait_states: int = 5
-    read_overhead_cycles: int = 1
-    word_bytes: int = 8
-    line_bytes: int = 32
-    instruction_cache_lines: int = 32
-    data_cache_lines: int = 8
-    prefetch: bool = True
+    name: str
+    isa: Isa
+    hz: int
+    flash_bytes: int
+    ram_bytes: int
+    memory: MemorySystem
+
+
+def modelled_chip(board: Board) -> Chip:
+    """Refuses a board whose core or memory system is not modelled."""
+    if board.core != MODELLED_CORE:
+        reason = f"its core is {board.core}, and only {MODELLED_CORE} is modelled"
+    elif not (board.memory_system and board.hz and board.flash_bytes and board.ram_bytes):
+        reason = "its board file has no [memory_system]"
+    else:
+        return Chip(
+            board.name, board.isa, board.hz, board.flash_bytes, board.ram_bytes, board.memory_system
+        )
+    raise UsageError(
+        f"cannot estimate cycles on {board.name}: {reason}; use --estimate {default_chip().name}",
+        kind="not_modelled",
+    )
+
+
+def default_chip() -> Chip:
+    """The built-in board that the cost model was validated on."""
+    return modelled_chip(find_board("nucleo_l4r5zi"))

@@ -1,6 +1,9 @@
-"""What an estimate is made from, and what it says."""
+"""What an estimate says."""
 
 from dataclasses import dataclass
+
+# The builds that the model was validated on spend no more than this waiting for instructions.
+_VALIDATED_FETCH_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,18 @@ class Estimate:
     """What the costed code computed, so that it can be verified."""
     layers: tuple[Cycles, ...] = ()
     """One for each of the model's layers, from a second run, if they were asked for."""
+    layer_outputs: tuple[bytes, ...] = ()
 
     @property
     def milliseconds(self) -> float:
         return self.cycles.total * 1000 / self.hz
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        share = self.cycles.fetch_stalls / self.cycles.total
+        if share <= _VALIDATED_FETCH_SHARE:
+            return ()
+        return (
+            f"{share:.0%} of the estimate is code waiting for flash; "
+            f"no more than {_VALIDATED_FETCH_SHARE:.0%} has been checked against silicon",
+        )

@@ -8,19 +8,18 @@ import ctypes
 import enum
 import functools
 import importlib.util
-import os
 import platform
-import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+from microtick import process, tools
 from microtick.cache import cached_folder, content_key
 from microtick.errors import ToolError
 
 _SOURCES = Path(__file__).parent / "native"
 _LIBRARY = "pipeline.dll" if sys.platform == "win32" else "pipeline.so"
+_BUILD_LIMIT_S = 600
 
 
 class Kind(enum.IntEnum):
@@ -102,29 +101,32 @@ def load_hook() -> ctypes.CDLL:
         return ctypes.CDLL(str(library))
     except OSError as error:
         shutil.rmtree(library.parent, ignore_errors=True)
-        raise ToolError(
-            f"the estimate's cost model was built but cannot be loaded ({error}); "
-            "set CC to a C compiler for the same architecture as this Python",
-            kind="build",
-        ) from error
+        raise _unusable(f"cannot be loaded ({error})") from error
 
 
 def _build(folder: Path) -> None:
     flags = ["-std=c99", "-O2", "-shared", *([] if sys.platform == "win32" else ["-fPIC"])]
-    sources = sorted(str(path) for path in _SOURCES.glob("*.c"))
-    subprocess.run([*_find_compiler(), *flags, *sources, "-o", str(folder / _LIBRARY)], check=True)
+    command = [*_find_compiler(), *flags, *sorted(_SOURCES.glob("*.c")), "-o", folder / _LIBRARY]
+    built = process.run(command, timeout_s=_BUILD_LIMIT_S)
+    if built.status != 0:
+        raise _unusable(f"did not build ({process.last_lines(built.output, 1)})")
 
 
-def _find_compiler() -> list[str]:
-    if chosen := os.environ.get("CC"):
-        return shlex.split(chosen, posix=os.name == "posix")
-    for name in ("cc", "gcc", "clang"):
-        if path := shutil.which(name):
-            return [path]
-    if importlib.util.find_spec("ziglang"):
-        return [sys.executable, "-m", "ziglang", "cc"]
-    raise ToolError(
-        "the estimate needs a C compiler for this computer, once, and none was found; "
-        "install gcc or clang, set CC, or run `pip install ziglang`",
-        kind="missing_tool",
+def _find_compiler() -> process.Command:
+    try:
+        return [tools.HOST_CC.require()]
+    except ToolError as missing:
+        if importlib.util.find_spec("ziglang"):
+            return [sys.executable, "-m", "ziglang", "cc"]
+        raise ToolError(
+            f"the estimate needs to compile its cost model once, but {missing} "
+            "(or: pip install ziglang)",
+            kind=missing.kind,
+        ) from missing
+
+
+def _unusable(reason: str) -> ToolError:
+    return ToolError(
+        f"the estimate's cost model {reason}; set CC to a C compiler for this computer",
+        kind="build",
     )

@@ -1,14 +1,19 @@
 """Links a model by itself, with no start-up code and no harness."""
 
-import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
+from microtick import process, resources, tools
 from microtick.cache import cached_folder, content_key
+from microtick.errors import ToolError
+from microtick.firmware import MODEL_FLAGS
+from microtick.firmware.build import _first_complaint
+from microtick.firmware.toolchain import _stamp
 from microtick.model import CompiledModel
 
 # As in image.ld.
@@ -16,6 +21,11 @@ FLASH_START = 0x0800_0000
 RAM_START = 0x2000_0000
 
 _LINKER_SCRIPT = Path(__file__).with_name("image.ld")
+# The firmware's own memcpy and memset, so that the same code is costed as is timed.
+_MEMORY_FUNCTIONS = resources.FIRMWARE_TEMPLATES / "common" / "cortex_m" / "mt_memory.c"
+_CORE_FLAGS = ("-mcpu=cortex-m4", "-mthumb", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard")
+_LINK_FLAGS = ("-nostartfiles", "--specs=nano.specs", "--specs=nosys.specs", "-Wl,--gc-sections")
+_BUILD_LIMIT_S = 3600
 
 
 @dataclass(frozen=True)
@@ -32,27 +42,34 @@ class Image:
         return max(before)[1] if before and address < FLASH_START + self.code_bytes else "?"
 
 
-def build_image(model: CompiledModel) -> Image:
+def build_image(model: CompiledModel, flags: Sequence[str] = ()) -> Image:
+    """Paths in `flags` are relative to the model's folder."""
+    compiler = tools.ARM_GCC.require()
+    support = {path.name: path.read_text("utf-8") for path in (_LINKER_SCRIPT, _MEMORY_FUNCTIONS)}
+    files = {**{f"model/{name}": text for name, text in model.files.items()}, **support}
     entries = [f"{model.name}_{name}" for name in ("run", "reset", "run_layer")]
-    command = [
-        "arm-none-eabi-gcc",
-        *["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-O2"],
-        *("-ffunction-sections", "-fdata-sections", "-I."),
-        *sorted(f"./{path}" for path in model.files if path.endswith(".c")),
-        *("-nostartfiles", "-T", "image.ld", "-Wl,--gc-sections", f"-Wl,--entry={entries[0]}"),
+    arguments = [
+        *(*_CORE_FLAGS, *MODEL_FLAGS, "-ffunction-sections", "-fdata-sections", "-I.", *flags),
+        *sorted(f"../{name}" for name in files if name.endswith(".c")),
+        *(*_LINK_FLAGS, f"-T../{_LINKER_SCRIPT.name}", f"-Wl,--entry={entries[0]}"),
         *(f"-Wl,--undefined={name}" for name in entries),
-        *("-lm", "-o", "image.elf"),
+        *("-lm", "-o", "../image.elf"),
     ]
-    files = {**model.files, "image.ld": _LINKER_SCRIPT.read_text(encoding="utf-8")}
 
     def build(folder: Path) -> None:
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
-        subprocess.run(command, cwd=folder, check=True)
+            (folder / name).write_bytes(text.encode())
+        built = process.run([compiler, *arguments], timeout_s=_BUILD_LIMIT_S, cwd=folder / "model")
+        if built.status != 0:
+            log = folder / "build.log"
+            log.write_text(built.output, encoding="utf-8")
+            cause = _first_complaint(built.output) if built.status else "it did not end"
+            raise ToolError(f"the estimate's build failed: {cause} (log: {log})", kind="build")
 
-    key = content_key(*command, *(part for item in sorted(files.items()) for part in item))
-    return read_image(cached_folder("estimate", key, build) / "image.elf")
+    texts = (part for item in sorted(files.items()) for part in item)
+    key = content_key(_stamp(compiler), *arguments, *texts)
+    return read_image(cached_folder("estimates", key, build) / "image.elf")
 
 
 def read_image(path: Path) -> Image:
@@ -71,7 +88,8 @@ def read_image(path: Path) -> Image:
                     code_bytes = max(code_bytes, end)
         functions = {
             symbol.name: symbol["st_value"] & ~1
-            for table in elf.iter_sections("SHT_SYMTAB")
+            for table in elf.iter_sections()
+            if isinstance(table, SymbolTableSection)
             for symbol in table.iter_symbols()
             if symbol["st_info"]["type"] == "STT_FUNC"
         }

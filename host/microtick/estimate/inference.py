@@ -4,24 +4,35 @@ from collections.abc import Sequence
 
 from microtick import progress
 from microtick.errors import CheckError, DeviceError
-from microtick.estimate.chip import Chip
+from microtick.estimate.chip import Chip, default_chip
 from microtick.estimate.cycles import Cycles, Estimate
 from microtick.estimate.image import RAM_START, Image, build_image
 from microtick.estimate.machine import Machine
-from microtick.model import CompiledModel
+from microtick.model import CompiledModel, TensorInfo
 
-# Only there to end a model that never returns: minutes of the board's time, or many times what the
-# slowest kernel takes.
+# Only there to end a model that never returns: over half a minute on the board, and many times
+# what the slowest kernel takes.
 _LEAST_INSTRUCTION_LIMIT = 4_000_000_000
 _INSTRUCTION_LIMIT_PER_MAC = 200
 
 
 def estimate_model(
-    model: CompiledModel, inputs: Sequence[bytes], chip: Chip = Chip(), *, layers: bool = False
+    model: CompiledModel,
+    inputs: Sequence[bytes],
+    chip: Chip | None = None,
+    *,
+    layers: bool = False,
+    definitions: Sequence[str] = (),
+    include_dirs: Sequence[str] = (),
 ) -> Estimate:
-    """Costs one inference from the model's initial state, and with `layers` each of its layers."""
+    """Costs one inference from the model's initial state, and with `layers` each of its layers.
+
+    `definitions` and `include_dirs` are for the model's sources, as in FirmwareOptions.
+    """
+    chip = chip or default_chip()
     with progress.step(f"Estimating cycles on {chip.name}"):
-        image = build_image(model)
+        flags = [*(f"-D{each}" for each in definitions), *(f"-I{each}" for each in include_dirs)]
+        image = build_image(model, flags)
         arena = _place_arena(model, image, chip)
         limit = max(_LEAST_INSTRUCTION_LIMIT, _INSTRUCTION_LIMIT_PER_MAC * (model.macs or 0))
         machine = Machine(image, chip, limit)
@@ -31,18 +42,23 @@ def estimate_model(
             for tensor, data in zip(model.inputs, inputs, strict=True):
                 machine.write(arena + tensor.offset, data)
 
+        def read(tensor: TensorInfo) -> bytes:
+            return machine.read(arena + tensor.offset, tensor.nbytes)
+
         prepare()
         status, cycles = machine.call(f"{model.name}_run", arena)
         if status:
             raise DeviceError(f"no estimate: the model returned {status:#x}", kind="model_failed")
-        outputs = tuple(machine.read(arena + out.offset, out.nbytes) for out in model.outputs)
+        outputs = tuple(map(read, model.outputs))
 
         per_layer: list[Cycles] = []
+        layer_outputs: list[bytes] = []
         if layers:
             prepare()
-            for index in range(len(model.layers)):
+            for index, layer in enumerate(model.layers):
                 per_layer.append(machine.call(f"{model.name}_run_layer", arena, index)[1])
-    return Estimate(chip.name, chip.hz, cycles, outputs, tuple(per_layer))
+                layer_outputs.append(read(layer.output))
+    return Estimate(chip.name, chip.hz, cycles, outputs, tuple(per_layer), tuple(layer_outputs))
 
 
 def _place_arena(model: CompiledModel, image: Image, chip: Chip) -> int:

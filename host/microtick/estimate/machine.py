@@ -2,13 +2,14 @@
 
 import ctypes
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
 
 from unicorn import UC_ARCH_ARM, UC_HOOK_CODE, UC_MODE_MCLASS, UC_MODE_THUMB, Uc, UcError
 from unicorn import arm_const as arm
 from unicorn.unicorn_const import UC_PROT_EXEC, UC_PROT_READ, UC_PROT_WRITE
 from unicorn.unicorn_py3.unicorn import uclib
 
-from microtick.errors import DeviceError
+from microtick.errors import CheckError, DeviceError, MicrotickError
 from microtick.estimate import hook
 from microtick.estimate.chip import Chip
 from microtick.estimate.cycles import Cycles
@@ -72,14 +73,14 @@ class Machine:
         try:
             self._emulate(self._image.functions[function])
         except UcError as error:
-            raise self._failure(f"crashed ({error})", "fault") from error
+            raise self._failure(f"crashed ({error})", "crash") from error
 
         counts = hook.Counts()
         self._hook.pipeline_finish(self._pipeline, ctypes.byref(counts))
         if engine.reg_read(arm.UC_ARM_REG_PC) != _RETURN_ADDRESS:
             if counts.instructions >= self._setup.instruction_limit:
                 raise self._failure(f"ran {counts.instructions:,} instructions without end", "hang")
-            raise self._failure("met an instruction that cannot be costed", "fault")
+            raise self._failure("met an instruction that cannot be costed", "crash")
         cycles = Cycles(
             counts.instructions, counts.execution, counts.fetch_stalls, counts.data_stalls
         )
@@ -98,17 +99,17 @@ class Machine:
                     wait([running], _SIGNAL_POLL_S)
             running.result()
 
-    def _failure(self, what: str, kind: str) -> DeviceError:
+    def _failure(self, what: str, kind: str) -> MicrotickError:
         pc = self._engine.reg_read(arm.UC_ARM_REG_PC)
+        where = f"at {pc:#010x} in {self._image.function_at(pc)}"
         if self._engine.reg_read(arm.UC_ARM_REG_SP) <= _STACK_START:
-            what, kind = "needed more stack than the board has RAM", "stack_overflow"
-        return DeviceError(
-            f"no estimate: the model {what}, at {pc:#010x} in {self._image.function_at(pc)}",
-            kind=kind,
-        )
+            message = f"no estimate: the model needs more stack than the board has RAM, {where}"
+            return CheckError(message, kind="stack_overflow")
+        return DeviceError(f"no estimate: the model {what}, {where}", kind=kind)
 
 
 def _setup(image: Image, chip: Chip, instruction_limit: int) -> hook.Setup:
+    memory = chip.memory
     program = (hook.Instruction * (image.code_bytes // 2))()
 
     # On first use, since only execution tells instructions from the literals between them.
@@ -121,12 +122,12 @@ def _setup(image: Image, chip: Chip, instruction_limit: int) -> hook.Setup:
         flash=hook.FlashConfig(
             start=FLASH_START,
             size=chip.flash_bytes,
-            wait_states=chip.wait_states + chip.read_overhead_cycles,
-            word_shift=chip.word_bytes.bit_length() - 1,
-            line_shift=(chip.line_bytes // chip.word_bytes).bit_length() - 1,
-            instruction_lines=chip.instruction_cache_lines,
-            data_lines=chip.data_cache_lines,
-            prefetch=chip.prefetch,
+            wait_states=memory.wait_states + memory.read_overhead_cycles,
+            word_shift=memory.word_bytes.bit_length() - 1,
+            line_shift=(memory.line_bytes // memory.word_bytes).bit_length() - 1,
+            instruction_lines=memory.instruction_cache_lines,
+            data_lines=memory.data_cache_lines,
+            prefetch=memory.prefetch,
         ),
         program=program,
         program_halfwords=len(program),
@@ -137,7 +138,7 @@ def _setup(image: Image, chip: Chip, instruction_limit: int) -> hook.Setup:
     )
 
 
-def _address_of(function: "ctypes._CFuncPtr") -> ctypes.c_void_p:
+def _address_of(function: Any) -> ctypes.c_void_p:
     return ctypes.cast(function, ctypes.c_void_p)
 
 

@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import click
+
+from microtick.cli import options
+from microtick.cli.common import FILE, STDOUT, emit, json_option, writable
+from microtick.errors import UsageError
+
+
+@click.command("tune")
+@click.argument("model", type=FILE)
+@click.option(
+    "-o",
+    "--output",
+    type=FILE,
+    metavar="FILE",
+    required=True,
+    callback=writable,
+    help="The tuning log. One that exists is resumed.",
+)
+@options.board
+@click.option(
+    "--trials",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Candidates to try for each layer.  [default: all]",
+)
+@click.option("--force", is_flag=True, help="Start afresh, and replace the log.")
+@options.inputs
+@options.model
+@options.platform
+@options.device
+@json_option
+def command(model: Path, output: Path, trials: int | None, force: bool, **given: object) -> None:
+    """Find the fastest kernel for each layer of MODEL.
+
+    Candidates are judged by measured cycles on a real board, by estimated cycles on an emulated
+    Cortex-M4, and by instructions on other emulators. Apply the log with --tune-log.
+    """
+    from microtick.report.terminal import view
+    from microtick.tuning.job import tune
+    from microtick.tuning.summary import summary_tables
+
+    if output == STDOUT:
+        raise UsageError("-o needs a file; --json - prints the log", kind="usage")
+    log = tune(model, options.settings(given), output, trials=trials, restart=force)
+    emit(log.to_dict(), *view(summary_tables(log)), "", f"Apply it with --tune-log {output}")
