@@ -2,7 +2,7 @@
 
 import pytest
 
-from microtick.compiler import CompileOptions, compile_model, run_on_vm
+from microtick.compiler import CompileOptions, compile_model, load_on_vm
 from modelkit.oracle import assert_same, oracle_outputs, varied_samples
 from modelkit.running import run_models
 
@@ -24,5 +24,5 @@ def test_model_matches_the_oracle(models, name, isa, tmp_path):
 def test_the_vm_matches_the_oracle(models, name):
     path = models / f"{name}.tflite"
     samples = varied_samples(compile_model(path).inputs, 1)
-    outputs = [run_on_vm(path, CompileOptions(), sample) for sample in samples]
+    outputs = [load_on_vm(path, CompileOptions())(sample) for sample in samples]
     assert_same(outputs, oracle_outputs(path.read_bytes(), samples))

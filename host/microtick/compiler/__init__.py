@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from microtick.model import CompiledModel
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["CompileOptions", "compile_model", "run_on_vm"]
+__all__ = ["CompileOptions", "compile_model", "load_on_vm"]
 
 RelaxModule = Any
 _STORED_NAME = "model.json"
@@ -47,15 +47,15 @@ def compile_model(
     return stored.validate_json((folder / _STORED_NAME).read_bytes())
 
 
-def run_on_vm(
-    source: Path | RelaxModule, options: CompileOptions, inputs: Sequence["NDArray[Any]"]
-) -> list["NDArray[Any]"]:
-    """One inference from the initial state, by the operators' definitions on TVM's VM."""
+def load_on_vm(
+    source: Path | RelaxModule, options: CompileOptions
+) -> Callable[[Sequence["NDArray[Any]"]], list["NDArray[Any]"]]:
+    """The operators' definitions on TVM's VM. Each call starts from the initial state."""
     model = _open(source)
     from microtick.compiler.frontends import import_model
-    from microtick.compiler.vm import run_graph
+    from microtick.compiler.vm import load_graph
 
-    return run_graph(import_model(model, options), inputs)
+    return load_graph(import_model(model, options))
 
 
 def _open(source: Path | RelaxModule) -> ModelFile | RelaxModule:

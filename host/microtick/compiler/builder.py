@@ -8,7 +8,7 @@ Shapes and constants are known, so Python's own loops and branches specialise a 
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -170,6 +170,36 @@ class KernelBuilder:
                 stack.enter_context(self.loop(label, extent))
                 for label, extent in zip(labels, shape, strict=True)
             ]
+
+    @contextmanager
+    def loop_while(self, condition: Expr) -> Iterator[None]:
+        self._blocks.append([])
+        yield
+        body = self._close()
+        self.emit(tirx.While(condition, body))
+
+    def repeat(
+        self, name: str, count: int, body: Callable[[Expr], None], *, unrolled: bool
+    ) -> None:
+        """`body(i)` for each i below `count`, either written out or as a loop."""
+        if unrolled:
+            for index in range(count):
+                body(index)
+        elif count:
+            with self.loop(name, count) as index:
+                body(index)
+
+    def repeat_in_groups(
+        self, name: str, count: int, body: Callable[[Expr], None], *, group: int
+    ) -> None:
+        """The same as a loop with `group` turns written out in it, and the rest after it."""
+        looped = count - count % group
+        if looped:
+            with self.loop(name, looped // group) as outer:
+                for inner in range(group):
+                    body(outer * group + inner)
+        for index in range(looped, count):
+            body(index)
 
     @contextmanager
     def when(self, *conditions: Expr) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """The graph as a Relax module of reference definitions, and its run on TVM's VM."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,10 +39,14 @@ def to_relax(graph: Graph) -> Any:
     return builder.get()
 
 
-def run_graph(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+def load_graph(graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
     machine = relax.VirtualMachine(tvm.compile(to_relax(graph), "llvm"), tvm.cpu())
-    results = machine["main"](*(tvm.runtime.tensor(np.ravel(values)) for values in inputs))
-    return [r.numpy().reshape(t.shape) for r, t in zip(results, graph.outputs, strict=True)]
+
+    def run(inputs: Sequence[Array]) -> list[Array]:
+        results = machine["main"](*(tvm.runtime.tensor(np.ravel(values)) for values in inputs))
+        return [r.numpy().reshape(t.shape) for r, t in zip(results, graph.outputs, strict=True)]
+
+    return run
 
 
 def _flat_type(tensor: Tensor) -> Any:

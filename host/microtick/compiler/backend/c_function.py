@@ -54,6 +54,8 @@ def c_body(kernel: Kernel) -> str:
     module["layer"] = _mapped(module["layer"], tirx.FloatImm, _marked_float)
     source = tvm.get_global_func("target.build.c")(module, _TARGET).inspect_source()
     body = source[source.rindex("TVM_DLL void layer(") :].split("{\n", 1)[1].rstrip()
+    # The generator heads each while loop with a pragma that only GPU compilers know.
+    body = re.sub(r" *#pragma unroll 1\n", "", body)
     return re.sub(
         rf"{_FLOAT_MARK}(\w+)\(\)",
         lambda mark: f"({bytes.fromhex(mark[1]).decode()})",

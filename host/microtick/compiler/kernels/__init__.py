@@ -7,6 +7,13 @@ first, and list it below. The first that is offered is the default, and tuning t
 from collections.abc import Callable, Iterable
 
 from microtick.compiler.graph import Node
+from microtick.compiler.kernels import add, pool
+from microtick.compiler.kernels.dsp import conv as dsp_conv
+from microtick.compiler.kernels.dsp import depthwise_planes, depthwise_sliding
+from microtick.compiler.kernels.helium import conv as helium_conv
+from microtick.compiler.kernels.helium import depthwise as helium_depthwise
+from microtick.compiler.kernels.portable import conv as portable_conv
+from microtick.compiler.kernels.portable import depthwise as portable_depthwise
 from microtick.compiler.kernels.schedule import REFERENCE, Schedule
 from microtick.model import Isa
 
@@ -14,7 +21,13 @@ __all__ = ["REFERENCE", "Schedule", "schedules"]
 
 Offer = Callable[[Node], Iterable[Schedule]]
 
-_OFFERS: dict[Isa, tuple[Offer, ...]] = {"helium": (), "dsp": (), "portable": ()}
+_OFFERS: dict[Isa, tuple[Offer, ...]] = {
+    "helium": (helium_conv.offer, helium_depthwise.offer),
+    "dsp": (dsp_conv.offer, depthwise_sliding.offer, depthwise_planes.offer),
+    "portable": (portable_conv.offer, portable_depthwise.offer),
+}
+# These serve every instruction set, through C helpers that each of them defines.
+_SHARED_OFFERS = (add.offer, pool.offer)
 
 
 def schedules(node: Node, isa: Isa) -> list[Schedule]:
@@ -23,4 +36,4 @@ def schedules(node: Node, isa: Isa) -> list[Schedule]:
     for level in levels[levels.index(isa) :]:
         if found := [schedule for offer in _OFFERS[level] for schedule in offer(node)]:
             return found
-    return [REFERENCE]
+    return [schedule for offer in _SHARED_OFFERS for schedule in offer(isa, node)] or [REFERENCE]

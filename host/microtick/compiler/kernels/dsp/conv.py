@@ -1,0 +1,180 @@
+"""int8 convolution and fully-connected layers: patches widened to int16 once, then SMLAD."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+from tvm import tirx
+
+from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
+from microtick.compiler.graph import Array, Node
+from microtick.compiler.kernels.dsp.matmul import Filters, Matmul, Tile
+from microtick.compiler.kernels.dsp.requantize import Requantizer
+from microtick.compiler.kernels.helpers import c_helpers
+from microtick.compiler.kernels.integer_conv import IntegerConv
+from microtick.compiler.kernels.patches import (
+    Patch,
+    each_tile,
+    gather_and_multiply,
+    let_output_trail,
+)
+from microtick.compiler.kernels.schedule import Schedule
+
+# Cortex-M4 cycles for one step of a block of (pixels, channels), with the wait for flash.
+_STEP_CYCLES = {
+    (4, 2): 19.5,
+    (3, 2): 15.0,
+    (2, 4): 21.0,
+    (2, 2): 11.5,
+    (1, 6): 22.0,
+    (1, 4): 15.0,
+    (1, 2): 8.5,
+}
+_BLOCK_CYCLES = 16
+_CHANNEL_CYCLES = 14
+# SMLADs in the inner loop. The first keeps gathering and multiplying within the 1 KB instruction
+# cache of an STM32L4, and the second suits cores with more.
+_LOOP_LENGTHS = (64, 128)
+# One pixel's patch is widened only up to this size, since it doubles the layer's memory.
+_WIDENED_VECTOR = 128
+_WORDS_PER_TURN = 8
+_UNROLLED_WORDS = 12
+
+
+def offer(node: Node) -> Iterator[Schedule]:
+    conv = IntegerConv.of(node)
+    if not conv or conv.op.groups > 1:
+        return
+    window = conv.op.window
+    patch = Patch(window, conv.op.input_channels)
+    shapes = [shape for shape in _STEP_CYCLES if shape[0] <= window.output_pixels]
+    is_direct = window.is_pointwise and window.output_pixels == 1 and patch.size > _WIDENED_VECTOR
+    weights = _in_patch_order(conv.weights, patch, is_direct=is_direct)
+    shapes.sort(key=lambda shape: _cycles(conv, weights.shape[1], *shape))
+    for pixels, channels in shapes[:3]:
+        if not (filters := _cheapest_filters(conv, weights, channels)):
+            continue
+        for length in _LOOP_LENGTHS:
+            unroll = length // (pixels * channels)
+            kernel = _Conv(conv, patch, filters, Tile(pixels, pixels, unroll, not is_direct))
+            yield Schedule(f"smlad-{pixels}x{channels}-loop{length}", kernel.write)
+            if filters.steps <= unroll:
+                break
+
+
+def _cycles(conv: IntegerConv, steps: int, pixels: int, channels: int) -> float:
+    whole, rest = divmod(conv.op.window.output_pixels, pixels)
+
+    def tile(pixels: int) -> float:
+        block = steps * _STEP_CYCLES[pixels, channels] + _BLOCK_CYCLES
+        return -(-conv.channels // channels) * (block + channels * (_CHANNEL_CYCLES + 5 * pixels))
+
+    return whole * tile(pixels) + (tile(rest) if rest else 0)
+
+
+def _cheapest_filters(conv: IntegerConv, weights: Array, block: int) -> Filters | None:
+    options = (
+        Filters(requantizer, weights, block, is_folded)
+        for is_folded in (True, False)
+        for requantizer in Requantizer.forms(conv)
+    )
+    return next((filters for filters in options if filters.constants), None)
+
+
+def _run_pairs(length: int, *, whole_words: bool = False) -> list[tuple[int, int]]:
+    """Which two values of a run make each step. SXTB16 pairs bytes 0 and 2, then 1 and 3."""
+    pairs = [(first + i, first + i + 2) for first in range(0, length, 4) for i in (0, 1)]
+    if whole_words or length % 4 in (0, 3):
+        return pairs
+    last = length - length % 4
+    return [*pairs[:-2], (last, last + 2 if length % 4 == 1 else last + 1)]
+
+
+def _in_patch_order(weights: Array, patch: Patch, *, is_direct: bool) -> Array:
+    """(channels, steps, 2), with zeros where a step holds a value from beyond its run."""
+    runs = weights.reshape(len(weights), patch.runs, patch.run_length)
+    padded = np.pad(runs, ((0, 0), (0, 0), (0, 3)))
+    pairs = np.array(_run_pairs(patch.run_length, whole_words=is_direct))
+    return padded[:, :, pairs].reshape(len(weights), -1, 2)
+
+
+@dataclass(frozen=True)
+class _Conv:
+    conv: IntegerConv
+    patch: Patch
+    filters: Filters
+    tile: Tile
+
+    def write(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        (source,), (target,), tile = inputs, outputs, self.tile
+        window = self.patch.window
+        packed = k.constant("filters", self.filters.packed())
+        patches = source
+        if tile.is_widened:
+            patches = k.scratch("patches", (self.filters.steps, tile.pixels), "int32")
+
+        def multiply(pixels: int, pixel: Expr) -> None:
+            routine = Matmul(self.filters, Tile(pixels, tile.pixels, tile.unroll, tile.is_widened))
+            output = target.address(pixel * self.conv.channels)
+            k.call(routine.define(k), patches.address(), packed.address(), output)
+
+        if tile.is_widened:
+            k.require(c_helpers("dsp/intrinsics.h"))
+            widen = partial(self._widen_run, k, source, patches)
+            gather_and_multiply(k, self.patch, tile.pixels, widen, multiply)
+        else:
+            each_tile(k, window, 1, multiply)
+        k.overreads(source, -self.patch.run_length % 4)
+        let_output_trail(k, window, source, target, tile.pixels, gathered=tile.is_widened)
+
+    def _widen_run(
+        self,
+        k: KernelBuilder,
+        source: Buffer,
+        patches: Buffer,
+        slot: Expr,
+        run: Expr,
+        start: Expr,
+        inside: range,
+    ) -> None:
+        length, pixels, zero = self.patch.run_length, self.tile.pixels, self.conv.input_zero
+        pairs = _run_pairs(length)
+        first = k.let("first", run * len(pairs) * pixels + slot)
+        padding = int(np.array([zero, zero], "<i2").view("<i4")[0])
+
+        def kind(word: int) -> str:
+            present = [i in inside for i in range(4 * word, min(4 * word + 4, length))]
+            if not any(present):
+                return "padding" if len(present) > 2 else "values"
+            return "word" if all(present) and len(present) != 2 else "values"
+
+        def value(index: int) -> Expr:
+            return cast(source[start + index], "int32") if index in inside else zero
+
+        def store(kind: str, base: int, offset: Expr) -> None:
+            word = base + offset
+            steps = min(2, len(pairs) - 2 * word) if isinstance(word, int) else 2
+            if kind == "word":
+                bytes_ = k.let("word", _pure("mt_load_word", source.address(start + 4 * word)))
+                halves = [_pure("mt_even_bytes", bytes_), _pure("mt_odd_bytes", bytes_)]
+            elif kind == "padding":
+                halves = [padding, padding]
+            else:
+                halves = [_pure("mt_pair", *map(value, pair)) for pair in pairs[2 * word :][:2]]
+            for step in range(steps):
+                patches[first + (2 * word + step) * pixels] = halves[step]
+
+        # A run's ragged last word is kept out of the loops.
+        words = groupby(range(-(-length // 4)), lambda word: (kind(word), word < length // 4))
+        for (name, _), group in words:
+            base, *others = group
+            count = 1 + len(others)
+            is_short = count <= _UNROLLED_WORDS or name == "values"
+            turn = count if is_short else _WORDS_PER_TURN
+            k.repeat_in_groups("i", count, partial(store, name, base), group=turn)
+
+
+def _pure(function: str, *arguments: Expr) -> Expr:
+    return tirx.call_pure_extern("int32", function, *arguments)

@@ -1,0 +1,268 @@
+"""The routine that multiplies a tile of patches by all filters of a layer.
+
+One step takes two taps: a word of two int16 per pixel, and a word of four int8 weights per pair
+of channels. Unpacking those weights takes two SXTB16, or one if they are *folded*: each half of
+the word is then 256 * second + first, so that SMLAD on the raw word sums 256 times the second
+channel plus the first, and one subtraction at the end separates the two.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from microtick.compiler.builder import KernelBuilder
+from microtick.compiler.graph import Array
+from microtick.compiler.kernels.assembly import REGISTERS, Cursor, Routine
+from microtick.compiler.kernels.dsp.requantize import Constants, Operands, Requantizer
+
+_PATCHES, _WEIGHTS = "r0", "r1"
+_STRB_REACH = range(4096)
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """A layer's weights and constants, in blocks of channels."""
+
+    requantizer: Requantizer
+    weights: Array
+    """(output channels, steps, 2), in the order of the patches."""
+    block: int
+    is_folded: bool
+
+    @property
+    def steps(self) -> int:
+        return int(self.weights.shape[1])
+
+    @cached_property
+    def blocks(self) -> Array:
+        """Each block's channels. The last one moves back or repeats a channel to be whole."""
+        count = len(self.weights)
+        starts = np.minimum(np.arange(0, count, self.block), max(count - self.block, 0))
+        channels: Array = np.minimum(starts[:, None] + np.arange(self.block), count - 1)
+        return channels
+
+    @cached_property
+    def constants(self) -> list[list[Constants]] | None:
+        """As `blocks`. None if these filters cannot be computed exactly this way."""
+        found = [
+            [
+                constants
+                for position, channel in enumerate(block)
+                if (constants := self._channel_constants(channel, position))
+            ]
+            for block in self.blocks.tolist()
+        ]
+        if self.is_folded and self._folded_halves().min() < -(2**15):
+            return None
+        return found if all(len(block) == self.block for block in found) else None
+
+    @property
+    def is_uniform(self) -> bool:
+        """Then the routine holds the factor, and only biases are stored."""
+        return self.requantizer.conv.rescale.is_uniform and self.requantizer.form != "general"
+
+    def packed(self) -> Array:
+        """Per block: its starting sums, its weights by step, then each pair's factors."""
+        constants = np.array(self.constants, np.int64)
+        starts = constants[:, :, 0]
+        if self.is_folded:
+            starts[:, 1::2] += starts[:, 0::2]
+            halves = self._folded_halves()
+        else:
+            pairs = self.weights[self.blocks].astype(np.int64) & 0xFF
+            halves = pairs[:, 1::2] << 8 | pairs[:, 0::2]
+        words = (halves[..., 0] & 0xFFFF | halves[..., 1] << 16).transpose(0, 2, 1)
+        factors = constants[:, np.arange(self.block) ^ 1, 1:]
+        parts = [starts, words] if self.is_uniform else [starts, words, factors]
+        return np.hstack([part.reshape(len(starts), -1) for part in parts]).astype(np.uint32)
+
+    def _channel_constants(self, channel: int, position: int) -> Constants | None:
+        return self.requantizer.constants(channel, is_scaled=self.is_folded and position % 2 == 1)
+
+    def _folded_halves(self) -> Array:
+        weights = self.weights[self.blocks].astype(np.int64)
+        return 256 * weights[:, 1::2] + weights[:, 0::2]
+
+
+@dataclass(frozen=True)
+class Tile:
+    pixels: int
+    pitch: int
+    """Pixels that the patches are interleaved for: more than `pixels` in a layer's last tile."""
+    unroll: int
+    """Steps in the inner loop, at most."""
+    is_widened: bool = True
+    """If not, the one patch is the int8 input itself."""
+
+
+class Matmul:
+    """Writes `void routine(const void *patches, const uint32_t *filters, int8_t *output)`."""
+
+    def __init__(self, filters: Filters, tile: Tile) -> None:
+        self._filters, self._tile, self._code = filters, tile, Routine()
+        pixels, pairs = tile.pixels, filters.block // 2
+        free = list(REGISTERS[2:])
+        self._sums = [[free.pop() for _ in range(filters.block)][::-1] for _ in range(pixels)]
+        self._temporaries = list(free)
+        self._unpacked = free.pop() if pixels == 4 or not filters.is_folded else ""
+        # Loading two steps at once saves an instruction and a cycle, where registers allow.
+        takes_two = len(free) >= 2 * pixels + 2 and tile.pitch == pixels
+        values = 2 if pixels == 4 else 2 * pixels if takes_two or not tile.is_widened else pixels
+        self._group = 2 if values > pixels or len(free) - values > pairs else 1
+        loads = -(-self._group * pairs // (len(free) - values))
+        words = -(-self._group * pairs // loads)
+        self._values, self._words = free[:values], free[values : values + words]
+        self._limit = next(iter(free[values + words :]), "")
+
+    def define(self, k: KernelBuilder) -> str:
+        code, filters, tile = self._code, self._filters, self._tile
+        self._output_slot, self._last_slot = code.new_slot(), code.new_slot()
+        self._end_slot = code.new_slot()
+        patch_bytes = filters.steps * (4 * tile.pitch if tile.is_widened else 2)
+        code("str", "r2", self._output_slot)
+        code.add("r2", "r2", int(filters.blocks[-1, 0]))
+        code("str", "r2", self._last_slot)
+        code.add("r2", _PATCHES, patch_bytes)
+        code("str", "r2", self._end_slot)
+        next_block = code.new_label()
+        code.place(next_block)
+        self._accumulate()
+        self._store_outputs()
+        self._advance(next_block, patch_bytes)
+        summary = (
+            f"{tile.pixels} x {2 * filters.steps} values times {len(filters.weights)} filters, "
+            f"{filters.block} at a time"
+        )
+        parameters = "const void *patches", "const uint32_t *filters", "int8_t *output"
+        return code.define(k, f"matmul_{tile.pixels}x{filters.block}", summary, parameters)
+
+    def _accumulate(self) -> None:
+        """The first steps start from the bias. The loop is entered part-way to fit the rest."""
+        code, steps, group = self._code, self._filters.steps, self._group
+        head = steps % group or group
+        code.load(_WEIGHTS, self._sums[-1])
+        self._steps(head, is_first=True)
+        groups, longest = (steps - head) // group, max(self._tile.unroll // group, 1)
+        if groups <= longest:
+            for _ in range(groups):
+                self._steps(group)
+            return
+        turns = -(-groups // longest)
+        length = -(-groups // turns)
+        skipped = turns * length - groups
+        start, entry = code.new_label(), code.new_label()
+        if self._limit:
+            code("ldr", self._limit, self._end_slot)
+        if skipped:
+            code("b", f"{entry}f")
+        code.place(start)
+        for index in range(length):
+            if skipped and index == skipped:
+                code.place(entry)
+            self._steps(group)
+        if not self._limit:
+            code("ldr", self._values[0], self._end_slot)
+        code("cmp", _PATCHES, self._limit or self._values[0])
+        code("bne", f"{start}b")
+
+    def _steps(self, count: int, *, is_first: bool = False) -> None:
+        code, pixels, pairs = self._code, self._tile.pixels, self._filters.block // 2
+        values = self._stream_values(count)
+        words = self._stream(_WEIGHTS, self._words, count * pairs)
+
+        def multiply(pixel: int, channel: int, value: str, weights: str) -> None:
+            start = self._sums[-1 if is_first else pixel][channel]
+            code("smlad", self._sums[pixel][channel], value, weights, start)
+
+        for _ in range(count):
+            # Four pixels' values do not fit beside their sums, and pass through two registers.
+            held = [next(values) for _ in range(pixels)] if pixels < 4 else []
+            for first in range(0, 2 * pairs, 2):
+                word = next(words)
+                if self._unpacked:
+                    code("sxtb16", self._unpacked, word)
+                    if not self._filters.is_folded:
+                        code("sxtb16", word, word, "ror #8")
+                    for pixel in range(pixels):
+                        value = held[pixel] if held else next(values)
+                        multiply(pixel, first, value, self._unpacked)
+                        multiply(pixel, first + 1, value, word)
+                else:
+                    for pixel, value in enumerate(held):
+                        multiply(pixel, first + 1, value, word)
+                    code("sxtb16", word, word)
+                    for pixel, value in enumerate(held):
+                        multiply(pixel, first, value, word)
+            is_first = False
+
+    def _stream(self, pointer: str, registers: list[str], count: int) -> Iterator[str]:
+        """Hands out `count` words, loading the registers again whenever they are used up."""
+        for done in range(0, count, len(registers)):
+            batch = registers[: count - done]
+            self._code.load(pointer, batch)
+            yield from batch
+
+    def _stream_values(self, steps: int) -> Iterator[str]:
+        code, tile = self._code, self._tile
+        if not tile.is_widened:
+            even, odd = self._values
+            code.load(_PATCHES, [odd])
+            code("sxtb16", even, odd)
+            code("sxtb16", odd, odd, "ror #8")
+            yield from self._values
+        elif tile.pitch == tile.pixels:
+            yield from self._stream(_PATCHES, self._values, steps * tile.pixels)
+        else:
+            for _ in range(steps):
+                for pixel in range(1, tile.pixels):
+                    code("ldr", self._values[pixel], f"[{_PATCHES}, #{4 * pixel}]")
+                code("ldr", self._values[0], f"[{_PATCHES}]", 4 * tile.pitch)
+                yield from self._values
+
+    def _store_outputs(self) -> None:
+        code, filters = self._code, self._filters
+        assert filters.constants
+        channels = len(filters.weights)
+        multiplier, addend, third, spare = self._temporaries[:4]
+        code("ldr", _PATCHES, self._output_slot)
+        output = Cursor(code, _PATCHES, _STRB_REACH)
+        if filters.is_uniform:
+            code.constant(multiplier, filters.constants[0][0].multiplier)
+            code.constant(addend, filters.constants[0][0].addend)
+            code.constant(third, filters.constants[0][1].addend)
+        # The second of a pair goes first, while the first's sum is still there to subtract.
+        for position in (position ^ 1 for position in range(filters.block)):
+            if filters.is_uniform:
+                shift = filters.constants[0][position].shift
+                operands = Operands(multiplier, third if position % 2 else addend, shift)
+            else:
+                code.load(_WEIGHTS, [multiplier, addend, third])
+                operands = Operands(multiplier, addend, third, spare)
+            for pixel, sums in enumerate(self._sums):
+                minus = sums[position - 1] if filters.is_folded and position % 2 else None
+                filters.requantizer.emit(code, sums[position], operands, minus)
+                offset = pixel * channels + min(position, channels - 1)
+                code("strb", sums[position], output.at(offset))
+        output.move_to(0)
+
+    def _advance(self, next_block: int, patch_bytes: int) -> None:
+        code, filters = self._code, self._filters
+        if len(filters.blocks) == 1:
+            return
+        last = self._temporaries[0]
+        code("ldr", last, self._last_slot)
+        code("subs", last, last, _PATCHES)
+        if len(filters.weights) % filters.block:
+            code("cmp", last, filters.block)
+            code("it", "hi")
+            code("movhi", last, filters.block)
+            code("add", _PATCHES, _PATCHES, last)
+            code("cmp", last, 0)
+        else:
+            code.add(_PATCHES, _PATCHES, filters.block)
+        code("str", _PATCHES, self._output_slot)
+        code("ldr", _PATCHES, self._end_slot)
+        code.add(_PATCHES, _PATCHES, -patch_bytes)
+        code("bne", f"{next_block}b")

@@ -1,0 +1,76 @@
+"""The step from a convolution's sums to its outputs, for kernels that are written in TIR."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from tvm import tirx
+
+from microtick.compiler.builder import Expr, KernelBuilder, cast
+from microtick.compiler.fixed_point import RescaleTables
+from microtick.compiler.graph import Array
+from microtick.compiler.kernels.integer_conv import IntegerConv
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.conv import Conv2D
+
+# Leaves a bit of headroom for doubling a sum, and for adding the zero point before the shift.
+_MAX_SUM = 2**30 - 1
+_MAX_RIGHT_SHIFT = 22
+
+
+class Finish(Protocol):
+    def __call__(self, channel: Expr) -> Callable[[Expr], Expr]:
+        """Load a channel's constants, and give the function from its sums of products."""
+
+
+def float_finish(k: KernelBuilder, op: Conv2D) -> Finish:
+    biases = k.constant("bias", op.bias)
+
+    def load(channel: Expr) -> Callable[[Expr], Expr]:
+        bias = k.let("channel_bias", biases[channel])
+        return lambda total: op.clamp.emit(total + bias)
+
+    return load
+
+
+def integer_finish(k: KernelBuilder, conv: IntegerConv, *, has_dsp: bool = False) -> Finish:
+    clamp, right = Clamp(conv.low, conv.high), -conv.rescale.shift
+    biases = _column(k, "bias", conv.bias)
+    if right.min() < 1 or right.max() > _MAX_RIGHT_SHIFT or conv.largest_sum.max() > _MAX_SUM:
+        tables = RescaleTables(k, conv.rescale)
+
+        def load_general(channel: Expr) -> Callable[[Expr], Expr]:
+            bias, factor = biases(channel), tables.load(channel)
+            return lambda total: clamp.emit(factor.emit(k, total + bias) + conv.output_zero)
+
+        return load_general
+
+    multipliers = _column(k, "multiplier", conv.rescale.multiplier)
+    shifts = _column(k, "shift", right, "int8")
+
+    def load(channel: Expr) -> Callable[[Expr], Expr]:
+        bias, multiplier, shift = biases(channel), multipliers(channel), shifts(channel)
+        # The second rounding and the zero point, both before the shift.
+        addend = k.let("addend", (2 * conv.output_zero + 1) * (1 << (shift - 1)))
+
+        def finish(total: Expr) -> Expr:
+            doubled = k.let("doubled", (total + bias) * 2)
+            if has_dsp:
+                scaled = tirx.call_pure_extern("int32", "mt_smmlar", doubled, multiplier, addend)
+            else:
+                product = cast(doubled, "int64") * cast(multiplier, "int64") + cast(2**31, "int64")
+                scaled = cast(product >> 32, "int32") + addend
+            return clamp.emit((scaled if conv.is_rectified else scaled + (doubled >> 31)) >> shift)
+
+        return finish
+
+    return load
+
+
+def _column(
+    k: KernelBuilder, name: str, values: Array, dtype: str = "int32"
+) -> Callable[[Expr], Expr]:
+    if not np.ptp(values):
+        return lambda channel: int(values[0])
+    table = k.constant(name, values.astype(dtype))
+    return lambda channel: k.let(f"channel_{name}", cast(table[channel], "int32"))

@@ -1,0 +1,168 @@
+"""int8 convolution and fully-connected layers: VMLADAV does 16 products an instruction.
+
+Its sums live in even core registers, six at a time. Four channels' sums then move into one vector
+per pixel, to be requantised together.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from microtick.compiler.builder import Buffer, Expr, KernelBuilder, ceil_to
+from microtick.compiler.graph import Array, Node
+from microtick.compiler.kernels.assembly import Routine
+from microtick.compiler.kernels.helium.gather import VECTOR_BYTES, VectorCopier
+from microtick.compiler.kernels.helium.requantize import VectorRequantizer, store
+from microtick.compiler.kernels.integer_conv import IntegerConv
+from microtick.compiler.kernels.patches import (
+    Patch,
+    each_tile,
+    gather_and_multiply,
+    let_output_trail,
+)
+from microtick.compiler.kernels.schedule import Schedule
+
+_FILTERS, _OUTPUT, _CHANNELS_LEFT, _SCALAR = "r1", "r9", "r11", "r12"
+_PATCHES = ("r3", "r5", "r7")
+_SUMS = ("r0", "r2", "r4", "r6", "r8", "r10")
+_VALUES, _RESULTS = ("q0", "q1", "q2"), ("q3", "q4", "q5")
+_WEIGHTS, _SPARE = "q6", "q7"
+_LANES = 4
+# A load's immediate offset reaches this many vectors, so up to here there is no loop.
+_UNROLLED_STEPS = 8
+_STEPS_PER_TURN = 4
+
+
+def offer(node: Node) -> Iterator[Schedule]:
+    conv = IntegerConv.of(node)
+    if conv and conv.op.groups == 1:
+        for pixels in range(min(len(_PATCHES), conv.op.window.output_pixels), 0, -1):
+            yield Schedule(f"helium-{pixels}", _Conv(conv, pixels).write)
+
+
+@dataclass(frozen=True)
+class _Conv:
+    conv: IntegerConv
+    pixels: int
+
+    @property
+    def _size(self) -> int:
+        return int(self.conv.weights.shape[1])
+
+    @property
+    def _steps(self) -> int:
+        return -(-self._size // VECTOR_BYTES)
+
+    @property
+    def _passes(self) -> list[list[int]]:
+        """The lanes of each pass over the patches. VMOV fills lanes 0 and 2, or 1 and 3."""
+        return [[0, 2, 1, 3]] if self.pixels == 1 else [[0, 2], [1, 3]]
+
+    @property
+    def _requantizer(self) -> VectorRequantizer:
+        return VectorRequantizer(self.conv, _FILTERS, _SCALAR)
+
+    def write(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        (source,), (target,), conv = inputs, outputs, self.conv
+        window = conv.op.window
+        filters = k.constant("filters", self._packed())
+
+        def multiply(pixels: int, pixel: Expr) -> None:
+            start = source.address(pixel * self._size) if copy is None else copy.patches.address()
+            output = target.address(pixel * conv.channels)
+            k.call(self._routine(k, pixels), start, filters.address(), output)
+
+        if window.is_pointwise:
+            copy = None
+            k.overreads(source, -self._size % VECTOR_BYTES)
+            each_tile(k, window, self.pixels, multiply)
+        else:
+            patch = Patch(window, conv.op.input_channels)
+            copy = VectorCopier(k, patch, source, self.pixels, conv.input_zero)
+            gather_and_multiply(k, patch, self.pixels, copy, multiply)
+        let_output_trail(k, window, source, target, self.pixels, gathered=copy is not None)
+
+    def _packed(self) -> Array:
+        """Per four channels: weights by pass and step, biases, and factors."""
+        conv = self.conv
+        numbers = np.arange(ceil_to(conv.channels, _LANES))
+        groups = np.minimum(numbers, conv.channels - 1).reshape(-1, _LANES)
+        padded = np.pad(conv.weights, ((0, 0), (0, -self._size % VECTOR_BYTES)))
+        vectors = padded.reshape(conv.channels, self._steps, VECTOR_BYTES)
+        weights = vectors[groups[:, self._passes]].swapaxes(2, 3).reshape(len(groups), -1)
+        biases = conv.bias[groups].astype("<i4").view(np.int8)
+        return np.hstack([weights, biases, self._requantizer.factors(groups)])
+
+    def _routine(self, k: KernelBuilder, pixels: int) -> str:
+        code, channels = Routine(keeps_vectors=True), self.conv.channels
+        for pixel in range(pixels):
+            code.add(_PATCHES[pixel], "r0", pixel * self._size)
+        code("mov", _OUTPUT, "r2")
+        code.constant(_CHANNELS_LEFT, channels)
+        if self._steps == 1:
+            self._load_values(code, pixels, 0)
+        next_group = code.new_label()
+        code.place(next_group)
+        for lanes in self._passes:
+            self._accumulate(code, pixels, lanes)
+        results = _RESULTS[:pixels]
+        code("vldrw.32", _WEIGHTS, f"[{_FILTERS}]", VECTOR_BYTES)
+        for result in results:
+            code("vadd.i32", result, result, _WEIGHTS)
+        self._requantizer.scale(code, results, _WEIGHTS, _SPARE)
+        for result in results:
+            code("vqmovnb.s32", result, result)
+        self._requantizer.finish(code, results, _SPARE)
+        ragged = _CHANNELS_LEFT if channels % _LANES else ""
+        base = None
+        for pixel, result in enumerate(results):
+            # A narrowing store needs a low register, and reaches 127 bytes from it.
+            if base is None or pixel * channels - base > 127:
+                base = pixel * channels
+                code.add("r0", _OUTPUT, base)
+            store(code, "vstrb.32", result, f"[r0, #{pixel * channels - base}]", lanes=ragged)
+        code.add(_OUTPUT, _OUTPUT, _LANES)
+        code("subs", _CHANNELS_LEFT, _CHANNELS_LEFT, _LANES)
+        code("bgt", f"{next_group}b")
+        summary = f"{pixels} x {self._size} values times {channels} filters"
+        parameters = "const int8_t *patches", "const int8_t *filters", "int8_t *output"
+        return code.define(k, f"matmul_{pixels}", summary, parameters)
+
+    def _accumulate(self, code: Routine, pixels: int, lanes: Sequence[int]) -> None:
+        sums = [_SUMS[pixel * len(lanes) :][: len(lanes)] for pixel in range(pixels)]
+
+        def multiply(operation: str) -> None:
+            for position in range(len(lanes)):
+                code("vldrb.8", _WEIGHTS, f"[{_FILTERS}]", VECTOR_BYTES)
+                for pixel in range(pixels):
+                    code(operation, sums[pixel][position], _VALUES[pixel], _WEIGHTS)
+
+        is_looped = self._steps > _UNROLLED_STEPS
+        turns = (self._steps - 1) // _STEPS_PER_TURN if is_looped else 0
+        for step in range(self._steps - turns * _STEPS_PER_TURN):
+            if self._steps > 1:
+                self._load_values(code, pixels, None if is_looped else step)
+            multiply("vmladava.s8" if step else "vmladav.s8")
+        if is_looped:
+            start = code.new_label()
+            code.constant("lr", turns)
+            code("dls", "lr", "lr")
+            code.place(start)
+            for _ in range(_STEPS_PER_TURN):
+                self._load_values(code, pixels, None)
+                multiply("vmladava.s8")
+            code("le", "lr", f"{start}b")
+            for pointer in _PATCHES[:pixels]:
+                code.add(pointer, pointer, -self._steps * VECTOR_BYTES)
+        for result, row in zip(_RESULTS, sums, strict=False):
+            for n in range(0, len(lanes), 2):
+                code("vmov", f"{result}[{lanes[n + 1]}]", f"{result}[{lanes[n]}]", *row[n : n + 2])
+
+    def _load_values(self, code: Routine, pixels: int, step: int | None) -> None:
+        """Those of a step, or else the next ones, moving on."""
+        for pointer, vector in zip(_PATCHES[:pixels], _VALUES, strict=False):
+            if step is None:
+                code("vldrb.8", vector, f"[{pointer}]", VECTOR_BYTES)
+            else:
+                code("vldrb.8", vector, f"[{pointer}, #{step * VECTOR_BYTES}]")

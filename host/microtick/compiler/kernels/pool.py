@@ -1,0 +1,98 @@
+"""int8 pools over several channels at a time. Borders shorten the loops, and need no tests."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from tvm import tirx
+
+from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
+from microtick.compiler.graph import Node
+from microtick.compiler.kernels.helpers import c_helpers
+from microtick.compiler.kernels.patches import let_output_trail
+from microtick.compiler.kernels.schedule import Schedule
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.pool import Pool2D, rounded_quotient
+from microtick.compiler.operators.window import Axis, Window
+from microtick.model import Isa
+
+# Channels that mt_sum_window and mt_max_window handle at once.
+_SUM_LANES = 4
+_MAX_LANES: dict[Isa, int] = {"portable": 4, "dsp": 4, "helium": 16}
+
+Finish = Callable[[KernelBuilder, Expr, Expr, Buffer, Buffer], Expr]
+"""(k, sum, count, source, target) -> the stored output"""
+
+
+def offer(isa: Isa, node: Node) -> Iterator[Schedule]:
+    op = node.op
+    if not isinstance(op, Pool2D) or node.inputs[0].dtype != "int8":
+        return
+    axes = op.window.rows, op.window.columns
+    if node.inputs[0].size // op.window.input_pixels < _SUM_LANES:
+        return
+    if any(axis.dilation > 1 or not all(taps for _, taps in axis.regions()) for axis in axes):
+        return
+    if op.kind == "average":
+        yield Schedule(f"{isa}-sums", partial(_write, isa, op.window, partial(_average, op.clamp)))
+    else:
+        yield Schedule(f"{isa}-max", partial(_write, isa, op.window, op.clamp))
+
+
+def _average(
+    clamp: Clamp, k: KernelBuilder, total: Expr, count: Expr, source: Buffer, target: Buffer
+) -> Expr:
+    return clamp.emit(rounded_quotient(total, count))
+
+
+def _write(
+    isa: Isa,
+    window: Window,
+    finish: Finish | Clamp,
+    k: KernelBuilder,
+    inputs: Sequence[Buffer],
+    outputs: Sequence[Buffer],
+) -> None:
+    """Sums if there is a `Finish` for them, else maxima."""
+    (source,), (target,) = inputs, outputs
+    channels = source.size // window.input_pixels
+    lanes = _MAX_LANES[isa] if isinstance(finish, Clamp) else _SUM_LANES
+    if isa == "dsp":
+        k.require(c_helpers("dsp/intrinsics.h"))
+    k.require(c_helpers(f"{isa}/pool.h"))
+    with k.loops(window.output_shape, "n oy ox") as (n, oy, ox):
+        (top, height), (left, width) = _inside(k, window.rows, oy), _inside(k, window.columns, ox)
+        start = k.let("start", window.input_pixel(n, top, left) * channels)
+        first = k.let("first", window.output_pixel(n, oy, ox) * channels)
+        extent = height, width, window.columns.size * channels, channels
+        if isinstance(width, int) and isinstance(height, int) and width == window.columns.size:
+            extent = 1, height * width, 0, channels
+        with k.loop("group", -(-channels // lanes)) as group:
+            # The last group moves back to be whole, if it can.
+            channel = group * lanes
+            if channels % lanes and channels > lanes:
+                channel = k.let("channel", tirx.min(channel, channels - lanes))
+            corner, used = source.address(start + channel), min(lanes, channels)
+            if isinstance(finish, Clamp):
+                bounds = int(finish.low), int(finish.high)
+                output = target.address(first + channel)
+                k.call("mt_max_window", corner, *extent, output, used, *bounds)
+            else:
+                sums = k.local("sums", (lanes,), "int32")
+                k.call("mt_sum_window", corner, *extent, sums.address())
+                with k.loop("i", lanes) as i:
+                    count = cast(height * width, "int32")
+                    target[first + channel + i] = finish(k, sums[i], count, source, target)
+    k.overreads(source, max(lanes - channels, 0))
+    let_output_trail(k, window, source, target, 1, gathered=False)
+
+
+def _inside(k: KernelBuilder, axis: Axis, output: Expr) -> tuple[Expr, Expr]:
+    """The first position of a window that is in the image, and how many are."""
+    start = axis.position(output)
+    if isinstance(output, int):
+        taps = axis.taps_inside(output)
+        return start + taps.start, len(taps)
+    if not axis.is_padded:
+        return start, axis.taps
+    first = k.let("edge", tirx.max(start, 0))
+    return first, k.let("extent", tirx.min(start + axis.taps, axis.size) - first)
