@@ -73,7 +73,7 @@ class RescaleTables:
 
     def __init__(self, k: KernelBuilder, rescale: Rescale) -> None:
         self._k = k
-        columns = {
+        columns: dict[str, Array] = {
             "multiplier": rescale.multiplier.astype(np.int32),
             "left_shift": np.maximum(rescale.shift, 0).astype(np.int8),
             "right_shift": np.maximum(-rescale.shift, 0).astype(np.int8),

@@ -70,7 +70,7 @@ def _pack(requantizer: Requantizer) -> Array:
     conv = requantizer.conv
     filters = conv.weights.reshape(conv.op.weights.shape[:3]).astype(np.int64)
     constants = np.array([requantizer.constants(channel) for channel in range(conv.channels)])
-    paired = filters.shape[1] // 2 * 2
+    paired = conv.op.window.rows.taps // 2 * 2
     pairs = np.stack([filters[:, 0:paired:2], filters[:, 1:paired:2]], axis=-1)
     odd_row = filters[:, paired:].reshape(conv.channels, -1)
     whole = odd_row.shape[1] // 2 * 2
