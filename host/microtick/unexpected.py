@@ -1,6 +1,15 @@
-"""Exceptions that nothing foresaw, as errors that can be reported in one line."""
+"""Ctrl-C, and exceptions that nothing foresaw, as errors that can be reported in one line."""
 
 from microtick.errors import MicrotickError, ToolError, UsageError
+
+
+class InterruptionError(MicrotickError):
+    """Only the command line makes one. Python callers get their KeyboardInterrupt."""
+
+    exit_status = 130  # as a shell gives
+
+    def __init__(self) -> None:
+        super().__init__("interrupted", kind="interrupted")
 
 
 def explained(error: Exception) -> MicrotickError:

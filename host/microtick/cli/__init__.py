@@ -1,6 +1,7 @@
 """The command line. Each command is a module of this package, imported only when it is used."""
 
 import importlib
+import itertools
 import signal
 import sys
 import threading
@@ -10,10 +11,10 @@ from contextlib import contextmanager
 import click
 
 from microtick import progress
-from microtick.cli.common import INTERRUPTED, Invocation, verbose_option
+from microtick.cli.common import STDOUT, Invocation, verbose_option
 from microtick.cli.display import show_step, showing_logs
 from microtick.errors import UsageError
-from microtick.unexpected import explained
+from microtick.unexpected import InterruptionError, explained
 
 # The summaries stand here so that --help imports no command.
 _COMMANDS = {
@@ -72,12 +73,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             )
             return int(status or 0)
         except click.UsageError as error:
+            if ("--json", "-") in itertools.pairwise(arguments):  # click may not have come to it
+                invocation.json_path = STDOUT
             path = error.ctx.command_path if error.ctx else "microtick"
             message = f"{error.format_message().rstrip('.')}; see '{path} --help'"
             return invocation.fail(UsageError(message, kind="usage"))
         except (click.Abort, KeyboardInterrupt):
-            click.echo("microtick: interrupted", err=True)
-            return INTERRUPTED
+            return invocation.fail(InterruptionError())
         except Exception as error:
             return invocation.fail(explained(error))
 

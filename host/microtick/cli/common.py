@@ -13,8 +13,8 @@ from microtick.files import check_writable, json_text, write_atomically
 
 _log = logging.getLogger(__name__)
 
-INTERRUPTED = 130
-"""The exit status that a shell gives for Ctrl-C."""
+# `--json a.tflite b.tflite` is a slip, and must not cost the model.
+_NEVER_REPLACED = (".tflite", ".onnx", ".tar", ".npy", ".bin")
 
 STDOUT = Path("-")
 FILE = click.Path(path_type=Path)
@@ -91,6 +91,8 @@ def writable(_context: click.Context, _option: click.Parameter, path: Path | Non
             raise click.BadParameter("only one file can be standard output")
         _invocation().stdout_taken = True
     elif path is not None:
+        if path.suffix.lower() in _NEVER_REPLACED and path.exists():
+            raise click.BadParameter(f"it would replace {path}; name a file to write")
         check_writable(path)
     return path
 

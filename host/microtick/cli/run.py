@@ -9,6 +9,7 @@ from microtick.cli import options
 from microtick.cli.common import FILE, json_option, write_output
 from microtick.cli.quantities import BYTES, LATENCY
 from microtick.errors import CheckError, UsageError
+from microtick.unexpected import InterruptionError
 
 if TYPE_CHECKING:
     from microtick.pipeline.job import Job
@@ -65,14 +66,19 @@ def command(
 
 
 def _run_all(models: Sequence[Path], each_board: Sequence["Settings"]) -> list["Job"]:
+    from microtick.pipeline.job import Job
     from microtick.pipeline.run import run
 
     pairs = [(model, settings) for model in models for settings in each_board]
     if len(pairs) == 1:
         return [run(*pairs[0])]
     jobs = []
-    with progress.step(f"Measuring {len(pairs)} results", len(pairs)) as advance:
-        for pair in pairs:
-            jobs.append(run(*pair))
-            advance(len(jobs))
+    try:
+        with progress.step(f"Measuring {len(pairs)} results", len(pairs)) as advance:
+            for pair in pairs:
+                jobs.append(run(*pair))
+                advance(len(jobs))
+    except KeyboardInterrupt:
+        for model, settings in pairs[len(jobs) :]:
+            jobs.append(Job.on(model, settings.board).fail(InterruptionError()))
     return jobs

@@ -31,8 +31,11 @@ class Job:
         try:
             work(self)
         except Exception as error:  # even a bug must not lose the other jobs' results
-            self.error = explained(error)
-            self.result = describe.with_error(self.result, self.error)
+            self.fail(explained(error))
+        return self
+
+    def fail(self, error: MicrotickError) -> "Job":
+        self.result, self.error = describe.with_error(self.result, error), error
         return self
 
     def update(self, **changes: object) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from microtick.boards import Board, find_board
-from microtick.compiler import CompileOptions, compile_model
+from microtick.compiler import CompileOptions, RelaxModule, compile_model
 from microtick.devices import DeviceOptions
 from microtick.firmware import (
     FirmwareOptions,
@@ -84,10 +84,10 @@ def choose_target(settings: Settings) -> Target:
     return Target(board, firmware, device)
 
 
-def load_model(path: Path, board: Board, settings: Settings) -> Loaded:
+def load_model(source: Path | RelaxModule, board: Board, settings: Settings) -> Loaded:
     options = CompileOptions(board.isa, settings.name, settings.input_shapes)
-    model = compile_model(path, options)
-    return Loaded(model, Reference(path, options, model))
+    model = compile_model(source, options)
+    return Loaded(model, Reference(source, options, model))
 
 
 def choose_sample(loaded: Loaded, settings: Settings) -> Sample:

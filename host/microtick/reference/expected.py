@@ -9,8 +9,7 @@ import numpy as np
 
 from microtick import progress
 from microtick.cache import cached_folder, content_key
-from microtick.compiler import CompileOptions, run_on_vm
-from microtick.compiler.source import read_model
+from microtick.compiler import CompileOptions, RelaxModule, run_on_vm
 from microtick.inputs.convert import Array
 from microtick.model import CompiledModel, Layer
 from microtick.reference.check import find_mismatch
@@ -37,24 +36,20 @@ class Expected:
 class Reference:
     """The model's own runtime where it is installed and takes the model, else TVM's VM."""
 
-    source: Path
+    source: Path | RelaxModule
     options: CompileOptions
     model: CompiledModel
 
     def expect(self, samples: Sequence[Sequence[Array]]) -> list[Expected]:
         """Each sample is run from the model's initial state."""
-        file = read_model(self.source)
-        runtime = RUNTIMES[file.format]
-        reason = f"{runtime} is not installed"
+        reason = None
         with progress.step("Computing the reference"):
-            if version := installed_version(runtime):
-                try:
-                    results = run_on_runtime(runtime, file.data, self.model, samples)
-                    return [self._expected(f"{runtime} {version}", None, each) for each in results]
-                except RefusedError as refusal:
-                    reason = f"{runtime} refused the model ({refusal})"
-            results = [run_on_vm(self.source, self.options, sample) for sample in samples]
-            return [self._expected(_VM, reason, each) for each in results]
+            try:
+                name, results = run_on_runtime(self.source, self.model, samples)
+            except RefusedError as refusal:
+                name, reason = _VM, str(refusal)
+                results = [run_on_vm(self.source, self.options, sample) for sample in samples]
+        return [self._expected(name, reason, each) for each in results]
 
     def expect_cached(self, samples: Sequence[Sequence[Array]]) -> list[Expected]:
         def fill(folder: Path) -> None:
@@ -90,7 +85,6 @@ class Reference:
         self, inputs: Sequence[Array], layer_outputs: Sequence[Array]
     ) -> Layer | None:
         """None if only the model's own runtime could tell, and it cannot be run."""
-        file = read_model(self.source)
         traced = [
             (layer, layer.source_tensor, got)
             for layer, got in zip(self.model.layers, layer_outputs, strict=True)
@@ -98,9 +92,9 @@ class Reference:
         ]
         if not traced:
             return None
-        runtime, tensors = RUNTIMES[file.format], [tensor for _, tensor, _ in traced]
+        tensors = [tensor for _, tensor, _ in traced]
         try:
-            [found] = run_on_runtime(runtime, file.data, self.model, [inputs], tensors)
+            _, [found] = run_on_runtime(self.source, self.model, [inputs], tensors)
         except RefusedError:
             return None
         for (layer, _, got), values in zip(traced, found, strict=True):

@@ -2,8 +2,6 @@
 
 import importlib.metadata
 import json
-import logging
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -11,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from microtick import process
+from microtick.compiler.source import read_model
 from microtick.inputs.convert import Array
 from microtick.model import CompiledModel
 
@@ -21,8 +21,6 @@ _START_S = 120
 # A hundredth of what the slowest of these runtimes manages.
 _MACS_PER_S = 1_000_000
 _SPARE_ARENA_BYTES = 32 << 20
-
-_log = logging.getLogger(__name__)
 
 
 class RefusedError(Exception):
@@ -37,13 +35,18 @@ def installed_version(package: str) -> str | None:
 
 
 def run_on_runtime(
-    runtime: str,
-    model_data: bytes,
+    source: object,
     model: CompiledModel,
     samples: Sequence[Sequence[Array]],
     tensors: Sequence[int | str] = (),
-) -> list[list[Array]]:
-    """For each sample, from the initial state: the outputs, or else the `tensors` asked for."""
+) -> tuple[str, list[list[Array]]]:
+    """The runtime's name, and each sample's outputs (or `tensors`) from the initial state."""
+    if not isinstance(source, Path):
+        raise RefusedError("a Relax module has no other runtime")
+    file = read_model(source)
+    runtime = RUNTIMES[file.format]
+    if not (version := installed_version(runtime)):
+        raise RefusedError(f"{runtime} is not installed")
     all_tensors_bytes = model.arena_bytes + sum(layer.output.nbytes for layer in model.layers)
     job = {
         "runtime": runtime,
@@ -55,28 +58,27 @@ def run_on_runtime(
     }
     with tempfile.TemporaryDirectory(prefix="microtick-") as name:
         folder = Path(name)
-        (folder / "model").write_bytes(model_data)
+        (folder / "model").write_bytes(file.data)
         (folder / "job.json").write_text(json.dumps(job))
         np.savez(folder / "inputs.npz", *map(np.stack, zip(*samples, strict=True)))
-        _run_worker(folder, _START_S + len(samples) * (1 + (model.macs or 0) / _MACS_PER_S))
+        timeout_s = _START_S + len(samples) * (1 + (model.macs or 0) / _MACS_PER_S)
+        if failure := _run_worker(folder, timeout_s):
+            raise RefusedError(f"{runtime} refused the model ({failure})")
         with np.load(folder / "outputs.npz") as stored:
             outputs = list(stored.values())
-    return [[values[i, ...] for values in outputs] for i in range(len(samples))]
+    return f"{runtime} {version}", [
+        [values[i, ...] for values in outputs] for i in range(len(samples))
+    ]
 
 
-def _run_worker(folder: Path, timeout_s: float) -> None:
+def _run_worker(folder: Path, timeout_s: float) -> str | None:
+    """Returns why it failed."""
     # -P keeps the worker's neighbours from hiding modules of the same names.
-    command = [sys.executable, "-P", str(_WORKER), str(folder)]
-    _log.info("$ %s", subprocess.list2cmdline(command))
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s, check=False
-        )
-    except subprocess.TimeoutExpired as error:
-        raise RefusedError(f"no answer in {timeout_s:.0f} s") from error
-    if done.returncode:
-        lines = done.stderr.decode(errors="replace").strip().splitlines()
-        _log.debug("%s", "\n".join(lines))
-        # tflite-micro gives its reason first, and then raises an exception that has none.
-        reason = next(iter(lines), f"it ended with status {done.returncode}")
-        raise RefusedError((lines[-1] if reason.startswith("Traceback") else reason)[:200])
+    finished = process.run([sys.executable, "-P", _WORKER, folder], timeout_s=timeout_s)
+    if finished.status == 0:
+        return None
+    if finished.status is None:
+        return f"no answer in {timeout_s:.0f} s"
+    # tflite-micro gives its reason first, and then raises an exception that has none.
+    lines = finished.output.strip().splitlines() or [f"it ended with status {finished.status}"]
+    return lines[-1 if lines[0].startswith("Traceback") else 0][:200]

@@ -22,7 +22,7 @@ _WIDTH_INCHES = 10.0
 _ROW_INCHES = 0.24
 # With more layers than this, names would make the chart taller than a few screens.
 _MOST_NAMED_LAYERS = 80
-_MOST_BINS = 30
+_BINS = 31
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#777777")
 _KINDS = ("activation", "scratch", "input", "output", "state")
@@ -46,7 +46,7 @@ def layer_times(result: Result) -> str | None:
         bars = axes.barh(rows, values, color=[colours[layer.op] for layer in layers])
         shares = [text.percent(text.ratio(value, sum(values))) for value in values]
         if len(layers) <= _MOST_NAMED_LAYERS:
-            axes.set_yticks(rows, [f"{text.layer_name(layers[i].name)}  {i}" for i in rows])
+            axes.set_yticks(rows, [f"{text.layer_name(layers[i].name)} ({i})" for i in rows])
             axes.bar_label(bars, shares, padding=3)
         axes.set_ylim(len(layers) - 0.4, -0.6)
         _count_axis(axes, unit)
@@ -75,13 +75,14 @@ def arena_map(result: Result) -> str | None:
             [each.offset for each in allocations],
             align="edge",
             color=[colours[each.kind] for each in allocations],
-            edgecolor="white",
-            alpha=0.75,  # tensors may overlap
+            edgecolor="black",
+            linewidth=0.6,
+            alpha=0.6,  # tensors may overlap
         )
         if size := result.memory.arena_bytes:
             axes.axhline(size, color="black", linestyle="--", linewidth=0.8)
             axes.set_ylim(0, size * 1.05)
-        axes.set(xlabel="layer", ylabel="offset in bytes")
+        axes.set(xlabel="layer", ylabel="offset in bytes", xmargin=0.01)
         axes.xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         _legend(figure, {each.kind: colours[each.kind] for each in allocations})
@@ -110,7 +111,7 @@ def sample_spread(result: Result) -> str | None:
         order.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         order.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         order.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-        histogram.hist(samples, _MOST_BINS + 1, limits, orientation="horizontal", color=_COLOURS[0])
+        histogram.hist(samples, _BINS, range=limits, orientation="horizontal", color=_COLOURS[0])
         histogram.xaxis.set_major_locator(MaxNLocator(3, integer=True))
         histogram.set_xlabel("count")
         _legend(figure, {"sample": _COLOURS[0], "median": _COLOURS[1]})

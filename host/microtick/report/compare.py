@@ -146,6 +146,9 @@ def _conditions(result: Result) -> dict[str, object]:
         "input": provenance.input_sha256 and provenance.input_sha256[:12],
         "platform": result.platform,
         "mode": result.mode,
+        # The firmware's RAM and flash grow with these two.
+        "number of runs": result.latency and len(result.latency.samples),
+        "--layers option": "given" if result.latency and result.layers else None,
         "clock source": result.clock and result.clock.source,
         "compiler": provenance.compiler,
         "set of compiler flags": provenance.compiler_flags,

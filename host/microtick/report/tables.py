@@ -15,7 +15,10 @@ def result_tables(result: Result) -> list[Table]:
     if result.layers:
         tables.append(layer_table(result))
     if result.fits:
+        said = (None, *result.notes, result.error and result.error.message)
         tables.append(_fit_table(result.fits))
+        reasons = dict.fromkeys(fit.reason for fit in result.fits if fit.reason not in said)
+        tables += [text.facts([("Note", reason) for reason in reasons])] if reasons else []
     if result.validation and (confusion := _confusion_table(result.validation)):
         tables.append(confusion)
     return tables

@@ -1,0 +1,61 @@
+"""generate, build and read, one after the other as a user runs them."""
+
+import socket
+import subprocess
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+BARE = ("--platform", "baremetal")
+
+
+@contextmanager
+def board_on_a_port(elf):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        uart = f"socket,id=uart,fd={server.fileno()},server=on,wait=on"
+        command = ["qemu-system-arm", "-M", "mps2-an386", "-icount", "shift=7", "-kernel", elf]
+        command += ["-display", "none", "-nic", "none", "-chardev", uart, "-serial", "chardev:uart"]
+        with subprocess.Popen(command, pass_fds=[server.fileno()]) as qemu:
+            try:
+                yield f"socket://127.0.0.1:{server.getsockname()[1]}"
+            finally:
+                qemu.kill()
+
+
+def test_a_generated_project_reports_what_run_does(cli, example_model, tmp_path):
+    folder, options = tmp_path / "my project", (*BARE, "--layers")
+    run = cli("run", example_model, *options, "--json", "-", "--save-outputs", tmp_path / "a.npz")
+    assert cli("generate", example_model, "-o", folder, *options).status == 0
+    built = cli("build", folder, "--json", "-").json
+    assert built["memory"]["flash_bytes"] == run.json["memory"]["flash_bytes"]
+    with board_on_a_port(built["elf"]) as port:
+        read = cli("read", "--port", port, "--json", "-", "--save-outputs", tmp_path / "b.npz").json
+
+    for key in ("board", "platform", "clock", "latency", "verified"):
+        assert read[key] == run.json[key]
+    assert read["provenance"]["build_id"] == built["provenance"]["build_id"]
+    for ours, theirs in zip(read["layers"], run.json["layers"], strict=True):
+        assert (ours["name"], ours["median"]) == (theirs["name"], theirs["median"])
+    saved = [np.load(tmp_path / name)["output_0"] for name in ("a.npz", "b.npz")]
+    np.testing.assert_array_equal(*saved, strict=True)
+
+
+def test_generate_keeps_an_edited_file_unless_forced(cli, example_model, tmp_path):
+    generate = ("generate", example_model, "-o", tmp_path / "model", "--model-only")
+    assert cli(*generate).status == 0
+    header = tmp_path / "model" / "digits.h"
+    header.write_text("/* mine */")
+    refused = cli(*generate)
+    assert (refused.status, header.read_text()) == (2, "/* mine */")
+    assert "--force" in refused.stderr
+    assert cli(*generate, "--force").status == 0
+    assert "digits_run" in header.read_text()
+
+
+@pytest.mark.parametrize("option", [("--layers",), ("--input", "x.npy"), ("--stack-size", "4K")])
+def test_model_only_refuses_what_would_shape_a_firmware(cli, example_model, tmp_path, option):
+    outcome = cli("generate", example_model, "-o", tmp_path / "model", "--model-only", *option)
+    assert outcome.status == 2
+    assert f"{option[0]} does not apply with --model-only" in outcome.stderr
+    assert not (tmp_path / "model").exists()
