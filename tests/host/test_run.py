@@ -109,6 +109,20 @@ def test_a_budget_that_is_exceeded_fails_and_keeps_the_measurement(cli, example_
     assert "OVER the limit of 1,024" in outcome.stderr
 
 
+def test_a_time_budget_on_an_emulator_is_held_against_the_estimate(cli, example_model):
+    options = ("--layers", "--estimate", "nucleo_l4r5zi", "--max-latency", "10us", "--json", "-")
+    outcome = cli("run", example_model, *BARE, *options)
+    estimate, [budget] = outcome.json["estimate"], outcome.json["budgets"]
+    assert (outcome.status, budget["unit"]) == (1, "estimated ms")
+    assert budget["value"] == estimate["milliseconds"] == estimate["cycles"] / 120_000
+    assert estimate["cycles"] > outcome.json["latency"]["median"]
+    layers = sum(layer["estimated_cycles"] for layer in outcome.json["layers"])
+    assert layers == pytest.approx(estimate["cycles"], rel=0.01)
+
+    from_host = microtick.benchmark(example_model, board="host", estimate="nucleo_l4r5zi")
+    assert from_host.estimate.cycles == estimate["cycles"]
+
+
 def test_one_failure_does_not_lose_the_other_results(cli, example_model, tmp_path):
     boards = ("--board", "mps2_an386", "--board", "no_such_board")
     outcome = cli("run", tmp_path / "gone.tflite", example_model, *BARE, *boards, "--json", "-")
@@ -127,6 +141,8 @@ def test_one_failure_does_not_lose_the_other_results(cli, example_model, tmp_pat
         (["--max-ram", "lots"], "such as 4096, 64K"),
         (["--max-latency", "50ms"], "add --estimate"),
         (["--max-ram", "1M", "--board", "host"], "--max-ram does not apply"),
+        (["--estimate", "nucleo_h743zi"], "cortex-m7"),
+        (["--tune-log", "gone.json"], "gone.json"),
         (["--probe", "123"], "--probe"),
         (["--bin-dtype", "uint8"], "without --input"),
         (["--input", "gone.npy"], "gone.npy"),

@@ -16,6 +16,7 @@ from microtick.cli.common import FILE, json_option
     help="Fail if the model does not fit this board.  [default: show every board]",
 )
 @options.model
+@options.tune_log
 @options.platform
 @json_option
 def command(model: Path, boards: tuple[str, ...], **given: object) -> int:

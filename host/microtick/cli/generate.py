@@ -15,6 +15,7 @@ from microtick.cli.common import FILE, emit, json_option
 @options.timing
 @options.inputs
 @options.model
+@options.tune_log
 @options.platform
 @json_option
 def command(model: Path, output: Path, model_only: bool, force: bool, **given: object) -> None:

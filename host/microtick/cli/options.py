@@ -65,6 +65,9 @@ model = group(
         help="For a model with open dimensions, once for each input: 1,3,96,96.",
     ),
 )
+tune_log = click.option(
+    "--tune-log", type=FILE, metavar="FILE", help="Use the kernels that 'microtick tune' chose."
+)
 inputs = group(
     click.option(
         "--input",

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--estimate", metavar="BOARD", help="Also estimate the cycles on this board.")
 @options.inputs
 @options.model
+@options.tune_log
 @options.platform
 @options.device
 @click.option("--max-latency", type=LATENCY, help="Such as 50ms, 6Mcycles or 4Minstructions.")

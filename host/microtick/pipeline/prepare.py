@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ from microtick.inputs.convert import Array
 from microtick.model import CompiledModel
 from microtick.pipeline.settings import Settings
 from microtick.reference import Expected, Reference
+from microtick.tuning import read_log
 
 _CANDIDATE_SEEDS = 8
 
@@ -85,8 +86,12 @@ def choose_target(settings: Settings) -> Target:
 
 
 def load_model(source: Path | RelaxModule, board: Board, settings: Settings) -> Loaded:
-    options = CompileOptions(board.isa, settings.name, settings.input_shapes)
+    log = read_log(settings.tune_log) if settings.tune_log else None
+    kernels = log.kernels_for(board) if log else ()
+    options = CompileOptions(board.isa, settings.name, settings.input_shapes, kernels)
     model = compile_model(source, options)
+    if log:
+        model = replace(model, notes=model.notes + log.notes_for(model))
     return Loaded(model, Reference(source, options, model))
 
 

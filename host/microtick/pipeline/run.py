@@ -1,11 +1,13 @@
 """From a model file to a verified timing: compile, build, measure, verify, judge."""
 
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from microtick import budgets
-from microtick.boards import DEFAULT_BOARD
+from microtick.boards import DEFAULT_BOARD, find_board
 from microtick.devices import start_device
 from microtick.errors import CheckError
 from microtick.firmware import build_cached
@@ -63,10 +65,21 @@ def check_options(settings: Settings) -> Target:
 def _run(job: Job, path: Path, settings: Settings) -> None:
     target = check_options(settings)
     job.result = describe.with_board(job.result, target.board)
+    estimate = _estimator(settings.estimate) if settings.estimate else None
     loaded = load_model(path, target.board, settings)
     sample = choose_sample(loaded, settings)
     time_model(job, loaded, target, sample, settings)
+    if estimate:
+        estimate(job, loaded, sample)
     _hold_to_budgets(job, settings)
+
+
+def _estimator(board: str | Path) -> Callable[[Job, Loaded, Sample], None]:
+    """Refuses a board that is not modelled. Only now are the estimator's engines imported."""
+    from microtick.estimate import modelled_chip
+    from microtick.pipeline.estimate import add_estimate
+
+    return functools.partial(add_estimate, chip=modelled_chip(find_board(board)))
 
 
 def time_model(

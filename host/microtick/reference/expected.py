@@ -1,15 +1,17 @@
 """Choosing the reference for a model, and the tolerance that goes with it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from microtick import progress
 from microtick.cache import cached_folder, content_key
-from microtick.compiler import CompileOptions, RelaxModule, run_on_vm
+from microtick.compiler import CompileOptions, RelaxModule, load_on_vm
 from microtick.inputs.convert import Array
 from microtick.model import CompiledModel, Layer
 from microtick.reference.check import find_mismatch
@@ -31,6 +33,10 @@ class Expected:
     outputs: tuple[Array, ...]
     tolerances: tuple[float, ...]
 
+    @classmethod
+    def of(cls, reference: str, outputs: Sequence[Array], reason: str | None = None) -> Self:
+        return cls(reference, reason, tuple(outputs), tuple(map(_tolerance, outputs)))
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -48,8 +54,12 @@ class Reference:
                 name, results = run_on_runtime(self.source, self.model, samples)
             except RefusedError as refusal:
                 name, reason = _VM, str(refusal)
-                results = [run_on_vm(self.source, self.options, sample) for sample in samples]
+                results = list(map(self._vm, samples))
         return [self._expected(name, reason, each) for each in results]
+
+    @cached_property
+    def _vm(self) -> Callable[[Sequence[Array]], list[Array]]:
+        return load_on_vm(self.source, self.options)
 
     def expect_cached(self, samples: Sequence[Sequence[Array]]) -> list[Expected]:
         def fill(folder: Path) -> None:
@@ -79,7 +89,7 @@ class Reference:
             np.asarray(values).reshape(tensor.shape)
             for values, tensor in zip(outputs, self.model.outputs, strict=True)
         )
-        return Expected(reference, reason, shaped, tuple(map(_tolerance, shaped)))
+        return Expected.of(reference, shaped, reason)
 
     def first_differing_layer(
         self, inputs: Sequence[Array], layer_outputs: Sequence[Array]
