@@ -1,6 +1,7 @@
 """Boards, emulators and the host. They differ only in how they start an image."""
 
 from microtick.devices.device import Device, DeviceOptions
-from microtick.devices.start import open_port, start_device
+from microtick.devices.hardware import open_port
+from microtick.devices.start import start_device
 
 __all__ = ["Device", "DeviceOptions", "open_port", "start_device"]

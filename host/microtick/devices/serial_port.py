@@ -4,8 +4,8 @@ import errno
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 
 import serial
 
@@ -17,6 +17,7 @@ DEFAULT_BAUD = 115_200
 
 _MAX_READ_BYTES = 4096
 _WRITE_LIMIT_S = 30.0
+_NETWORK_CLOSE_S = 0.02
 _RETRY_S = 0.1
 
 
@@ -42,11 +43,11 @@ class SerialStream:
         except OSError as error:
             raise self._gone() from error
 
-    def discard_input(self) -> None:
-        try:
-            self._port.reset_input_buffer()
-        except Exception as error:  # termios.error is no OSError, and Windows has no termios
-            raise self._gone() from error
+    def close(self) -> None:
+        # In a thread, because pyserial sleeps for 0.3 s after it has closed a network port.
+        closer = threading.Thread(target=_close, args=(self._port,), daemon=True)
+        closer.start()
+        closer.join(_NETWORK_CLOSE_S if "://" in self.name else _WRITE_LIMIT_S)
 
     def _gone(self) -> DeviceError:
         cause = "the connection was closed" if "://" in self.name else "is the cable unplugged?"
@@ -54,24 +55,21 @@ class SerialStream:
 
 
 @contextmanager
-def open_serial(url: str, baud: int = DEFAULT_BAUD, wait_s: float = 0) -> Iterator[SerialStream]:
-    """A port that is missing, or not yet open to us, is tried again for `wait_s`."""
-    deadline = Deadline(wait_s)
+def open_serial(url: str, baud: int = DEFAULT_BAUD) -> Iterator[SerialStream]:
+    """Bytes that were waiting in the port are discarded."""
+    with closing(SerialStream(_open(url, baud), url)) as stream:
+        yield stream
+
+
+def retried(connect: Callable[[], SerialStream], deadline: Deadline) -> SerialStream:
+    """A port that has just appeared may be forbidden or busy for a moment, too."""
     while True:
         try:
-            port = _open(url, baud)
-            break
+            return connect()
         except DeviceError:
             if deadline.expired:
                 raise
             time.sleep(_RETRY_S)
-    try:
-        yield SerialStream(port, url)
-    finally:
-        # pyserial sleeps for 0.3 s after it has closed a network port.
-        closing = threading.Thread(target=_close, args=(port,), daemon=True)
-        closing.start()
-        closing.join(0.02 if "://" in url else _WRITE_LIMIT_S)
 
 
 def permission_fix(port: str) -> str:

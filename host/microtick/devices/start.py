@@ -1,12 +1,12 @@
 """Starting an image wherever its board runs."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 
 from microtick.devices.device import Device, DeviceOptions
+from microtick.devices.hardware import run_on_board
 from microtick.devices.native import run_native
 from microtick.devices.qemu import run_qemu
-from microtick.devices.serial_port import DEFAULT_BAUD, open_serial
+from microtick.devices.renode import run_renode
 from microtick.firmware import Image
 
 
@@ -18,11 +18,6 @@ def start_device(
     options.check(image.board)
     if image.board.kind == "host":
         return run_native(image)
-    return run_qemu(image)
-
-
-@contextmanager
-def open_port(url: str, baud: int = DEFAULT_BAUD) -> Iterator[Device]:
-    """Whatever firmware is already running behind the port."""
-    with open_serial(url, baud) as stream:
-        yield Device(stream, baud=baud)
+    if image.board.kind == "qemu":
+        return run_qemu(image)
+    return run_renode(image) if options.emulate else run_on_board(image, options)

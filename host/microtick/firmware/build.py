@@ -1,8 +1,10 @@
 """Building a project: configure, compile the model, size its stack, and link."""
 
 import json
+import os
 import re
 import shutil
+from itertools import takewhile
 from pathlib import Path
 
 from microtick import process, progress
@@ -21,6 +23,7 @@ from microtick.locks import exclusive
 # Part of the cache key: raise it when the same project would be built or measured differently.
 _RECIPE = "1"
 _STEP_LIMIT_S = 3600
+_CMAKE_ENDINGS = ("Call Stack", "-- ")
 _COMPLAINT = re.compile(r"\berror\b|undefined reference|multiple definition", re.IGNORECASE)
 
 
@@ -61,7 +64,7 @@ def build_folder(folder: Path, zephyr_base: Path | None = None) -> Image:
     """Builds a generated project, as the user may have edited it, in its build/ folder."""
     manifest, board = read_manifest(folder)
     choose_platform(board, manifest.platform, zephyr_base)
-    toolchain = find_toolchain(manifest.platform, board, zephyr_base)
+    toolchain = find_toolchain(manifest.platform, board, zephyr_base or _earlier_zephyr(folder))
     folder = folder.resolve()
     with exclusive(f"the project {folder}"):
         try:
@@ -70,6 +73,15 @@ def build_folder(folder: Path, zephyr_base: Path | None = None) -> Image:
             message = f"cannot build in {error.filename or folder}: {error.strerror}"
             raise UsageError(message, kind="file") from error
         return load_image(folder)
+
+
+def _earlier_zephyr(folder: Path) -> Path | None:
+    """The tree that the folder was last built with, unless the user now names another."""
+    try:
+        base = None if os.environ.get("ZEPHYR_BASE") else load_image(folder).zephyr_base
+    except UsageError:
+        return None
+    return Path(base) if base and Path(base).is_dir() else None
 
 
 class _Build:
@@ -176,6 +188,7 @@ def _first_complaint(output: str) -> str:
     for index, line in enumerate(lines):
         is_command = " -o " in line
         if _COMPLAINT.search(line) and not is_command:
-            # CMake gives the place on one line and the cause on the next.
-            return " ".join(lines[index : index + 2]) if line.endswith(":") else line
+            # CMake gives the place on one line, and the cause on the next few.
+            cause = takewhile(lambda text: not text.startswith(_CMAKE_ENDINGS), lines[index:][:5])
+            return " ".join(cause) if line.endswith(":") else line
     return process.last_lines(output, 1)

@@ -35,6 +35,9 @@ class Workspace:
             fields.get(key, "0") for key in ("VERSION_MAJOR", "VERSION_MINOR", "PATCHLEVEL")
         )
 
+    def is_at_least(self, major: int, minor: int) -> bool:
+        return tuple(map(int, self.version.split("."))) >= (major, minor)
+
     @property
     def state(self) -> str:
         """Changes when Zephyr is moved, upgraded or checked out anew, but not with edits to it."""

@@ -1,0 +1,19 @@
+from dataclasses import asdict
+
+import click
+
+from microtick.cli.common import emit, json_option
+
+
+@click.command("probes")
+@json_option
+def command() -> None:
+    """List the ST-LINK probes that are plugged in, and their serial ports."""
+    from microtick.devices.probes import list_probes
+    from microtick.report import terminal, text
+
+    probes = list_probes()
+    rows = [(probe.serial, probe.model, probe.port) for probe in probes]
+    table = text.table(("Serial (--probe)", "Model", "Port"), rows, text_columns=3)
+    view = terminal.view([table]) or ["No ST-LINK is plugged in."]
+    emit({"probes": [asdict(probe) for probe in probes]}, *view)
