@@ -1,31 +1,154 @@
-"""Reads a model file and tells its format, without tvm."""
+"""Reads a model file and tells its format, without tvm. Anything else is named for what it is."""
 
+import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from microtick.compiler.limits import MAX_FILE_BYTES, MIB
 from microtick.errors import UsageError
+
+Format = Literal["tflite", "onnx"]
+
+_HEAD_BYTES = 1 << 16
+_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino")
+# `xxd -i` spends a little over six characters on a byte.
+_C_CHARACTERS_PER_BYTE = 7
+_C_COMMENT = re.compile(rb"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
+_C_ARRAY = re.compile(rb"(?:\{|\A)([\s,0-9a-fA-FxXuU]{16,}+)(?:\}|\Z)")
+_C_NUMBER = re.compile(rb"0[xX][0-9a-fA-F]+|[0-9]+")
+
+_FROM_KERAS = "convert it with tf.lite.TFLiteConverter.from_keras_model(model).convert()"
+_FROM_SAVED_MODEL = "convert it with tf.lite.TFLiteConverter.from_saved_model(folder).convert()"
+_FROM_PYTORCH = "export it with torch.onnx.export(model, example_inputs, 'model.onnx')"
+_UNPACK = "unpack it and give the .tflite or .onnx file inside"
+# A pattern for the start of the file, what that makes it, and what to do. The first match counts.
+_OTHER_KINDS = (
+    (
+        rb"version https://git-lfs",
+        "a Git LFS pointer, not the model itself",
+        "run 'git lfs install && git lfs pull' in its repository",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|!--|\?xml)",
+        "an HTML page, not a model",
+        "download the file itself (on GitHub, with 'Download raw file')",
+    ),
+    (rb"\x89HDF\r\n", "a Keras model in HDF5 format", _FROM_KERAS),
+    (rb"PK\x03\x04.*(config\.json|model\.weights\.h5)", "a Keras model", _FROM_KERAS),
+    (rb"PK\x03\x04.*(\.pkl|/archive_format|/data/weights/)", "a PyTorch file", _FROM_PYTORCH),
+    (rb"\x80\x02\x8a\x0a", "a PyTorch file", _FROM_PYTORCH),
+    (rb"\x80[\x02-\x05]", "a Python pickle, such as PyTorch saves", _FROM_PYTORCH),
+    (rb'.{4}\x00{4}\{"', "a safetensors file, which has weights but no graph", _FROM_PYTORCH),
+    (rb"\x08\x01\x12", "a TensorFlow SavedModel", _FROM_SAVED_MODEL),
+    (
+        rb"\x0a.{1,4}\x0a.*\x12(\x0bPlaceholder|\x05Const)",
+        "a frozen TensorFlow graph",
+        "convert it with tf.compat.v1.lite.TFLiteConverter.from_frozen_graph",
+    ),
+    (rb".{4}ORTM", "in ONNX Runtime's own format", "give the .onnx file that it was made from"),
+    (rb".{4}ET\d\d", "an ExecuTorch program", _FROM_PYTORCH),
+    (rb"\x93NUMPY|PK\x03\x04.{26}[^/]{1,80}\.npy", "NumPy data", "give it with --input"),
+    (rb"PK\x03\x04", "a zip archive", _UNPACK),
+    (rb"\x1f\x8b|\xfd7zXZ|BZh", "compressed", _UNPACK),
+)
 
 
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
-    format: Literal["tflite", "onnx"]
+    format: Format
     data: bytes
+    """The whole model, even where the file was a C array or kept its weights in another file."""
 
 
 def read_model(path: Path) -> ModelFile:
+    data = _read(path)
+    format_ = _format(data)
+    if format_ is None and not _other_kind(data):
+        data = _c_array(data) or data
+        format_ = _format(data)
+    if format_ is None:
+        raise bad_model(
+            path,
+            _other_kind(data)
+            or "is neither a TFLite nor an ONNX model; export it as .tflite or .onnx",
+        )
+    if format_ == "onnx" and b"\x0a\x08location" in data:
+        from microtick.compiler.onnx_file import with_external_weights
+
+        data = with_external_weights(path, data)
+    if len(data) > MAX_FILE_BYTES:
+        raise too_large(path)
+    return ModelFile(path, format_, data)
+
+
+def bad_model(path: Path | str, problem: str) -> UsageError:
+    return UsageError(f"{path} {problem}", kind="bad_model")
+
+
+def too_large(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is larger than the limit of {MAX_FILE_BYTES // MIB} MiB; "
+        "choose a model that can fit a microcontroller",
+        kind="too_large",
+    )
+
+
+def _read(path: Path) -> bytes:
+    limit = MAX_FILE_BYTES * (_C_CHARACTERS_PER_BYTE if path.suffix.lower() in _C_SUFFIXES else 1)
     try:
-        data = path.read_bytes()
+        if path.is_dir():
+            raise bad_model(path, _folder_kind(path))
+        if path.exists() and not path.is_file():
+            raise bad_model(path, "is not a regular file; save the model to a file first")
+        with path.open("rb") as file:
+            if path.stat().st_size > limit:
+                kind = _other_kind(file.read(_HEAD_BYTES))
+                raise bad_model(path, kind) if kind else too_large(path)
+            data = file.read()
     except OSError as error:
         raise UsageError(
-            f"cannot read {path}: {error.strerror}; give the path of a .tflite file",
+            f"cannot read {path}: {error.strerror}; give the path of a .tflite or .onnx file",
             kind="bad_model",
         ) from error
     if not data:
-        raise UsageError(f"{path} is empty; export or download it again", kind="bad_model")
-    if data[4:8] != b"TFL3":
-        raise UsageError(
-            f"{path} is not a TFLite model; convert it to a .tflite file", kind="bad_model"
-        )
-    return ModelFile(path, "tflite", data)
+        raise bad_model(path, "is empty; export or download it again")
+    return data
+
+
+def _format(data: bytes) -> Format | None:
+    if data[4:8] == b"TFL3":
+        return "tflite"
+    # ONNX has no magic number. It starts with its IR version, and then another of its fields.
+    if re.match(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42\x72]", data):
+        return "onnx"
+    return None
+
+
+def _other_kind(data: bytes) -> str | None:
+    for pattern, kind, fix in _OTHER_KINDS:
+        if re.match(pattern, data[:_HEAD_BYTES], re.DOTALL):
+            return f"is {kind}; {fix}"
+    return None
+
+
+def _folder_kind(path: Path) -> str:
+    if any((path / name).exists() for name in ("saved_model.pb", "saved_model.pbtxt")):
+        return f"is a TensorFlow SavedModel; {_FROM_SAVED_MODEL}"
+    return "is a folder; give the path of a .tflite or .onnx file"
+
+
+def _c_array(text: bytes) -> bytes | None:
+    """The first array in C source that holds a model."""
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell's `>` writes
+        text = text.decode("utf-16", "replace").encode()
+    for array in _C_ARRAY.finditer(_C_COMMENT.sub(b" ", text)):
+        try:
+            data = bytes(int(number[0], 0) for number in _C_NUMBER.finditer(array[1]))
+        except ValueError:
+            continue
+        if _format(data):
+            return data
+    return None

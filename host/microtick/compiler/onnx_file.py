@@ -1,0 +1,61 @@
+"""Parses an ONNX file, without tvm. The onnx package is optional, so it is imported on use."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from microtick.compiler.limits import MAX_FILE_BYTES
+from microtick.compiler.source import bad_model, too_large
+from microtick.errors import ToolError
+
+if TYPE_CHECKING:
+    import onnx
+
+
+def parse(path: Path, data: bytes) -> "onnx.ModelProto":
+    try:
+        import onnx
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    except ImportError as error:
+        raise ToolError(
+            f"reading {path} needs the onnx package; run: pip install 'microtick[onnx]'",
+            kind="missing_tool",
+        ) from error
+    try:
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
+    except DecodeError as error:
+        raise bad_model(path, "is truncated or damaged; export or download it again") from error
+    return model
+
+
+def with_external_weights(path: Path, data: bytes) -> bytes:
+    """The model with the weights that it keeps in files beside it, as PyTorch exports them."""
+    model = parse(path, data)
+    room = MAX_FILE_BYTES - len(data)
+    attributes = (a.t for node in model.graph.node for a in node.attribute if a.HasField("t"))
+    for tensor in (*model.graph.initializer, *attributes):
+        if tensor.data_location == tensor.EXTERNAL:
+            place = {entry.key: entry.value for entry in tensor.external_data}
+            tensor.raw_data = _stored_weights(path, place, room)
+            room -= len(tensor.raw_data)
+            tensor.data_location = tensor.DEFAULT
+            del tensor.external_data[:]
+    return bytes(model.SerializeToString(deterministic=True))
+
+
+def _stored_weights(path: Path, place: dict[str, str], room: int) -> bytes:
+    try:
+        location = Path(place["location"])
+        # A link is the user's own doing, but a model must not name a file elsewhere.
+        if location.anchor or ".." in location.parts or not (path.parent / location).is_file():
+            raise bad_model(
+                path, f"keeps its weights in {str(location)!r}; put that file in the same folder"
+            )
+        offset = int(place.get("offset", 0))
+        length = int(place.get("length", (path.parent / location).stat().st_size - offset))
+        if length > room:
+            raise too_large(path)
+        with (path.parent / location).open("rb") as file:
+            file.seek(offset)
+            return file.read(max(length, 0))
+    except (KeyError, TypeError, ValueError, OverflowError, OSError) as error:
+        raise bad_model(path, "has weights that cannot be read; export it again") from error
