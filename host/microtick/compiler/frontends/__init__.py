@@ -2,11 +2,33 @@
 
 from typing import Any
 
-from microtick.compiler.frontends.tflite import import_tflite
+import numpy as np
+
 from microtick.compiler.graph import Graph
 from microtick.compiler.options import CompileOptions
 from microtick.compiler.source import ModelFile
+from microtick.errors import UsageError
 
 
 def import_model(model: ModelFile | Any, options: CompileOptions) -> Graph:
+    """`model` is a file's content, or a Relax IRModule."""
+    # A model's own numbers may overflow; the results are checked where it matters.
+    with np.errstate(all="ignore"):
+        graph = _import(model, options)
+    shapes = tuple(tensor.shape for tensor in graph.inputs)
+    if options.input_shapes and options.input_shapes != shapes:
+        raise UsageError(
+            f"--input-shape does not apply: the model fixes its inputs at {list(shapes)}",
+            kind="input_shape",
+        )
+    return graph
+
+
+def _import(model: ModelFile | Any, options: CompileOptions) -> Graph:
+    if not isinstance(model, ModelFile):
+        from microtick.compiler.frontends.relax import import_relax
+
+        return import_relax(model)
+    from microtick.compiler.frontends.tflite import import_tflite
+
     return import_tflite(model)

@@ -1,7 +1,9 @@
 """Operators that compute each element on its own."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -9,9 +11,12 @@ from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
 from microtick.compiler.fixed_point import Rescale
 from microtick.compiler.graph import Array, Operator, Tensor
 from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.real_math import NUMPY, TIR, Math
+from microtick.compiler.operators.view import View, walk
 
 # Inputs are moved to a common scale with this many bits of fraction.
-_ADD_FRACTION_BITS = 20
+_SUM_FRACTION_BITS = 20
+_SQUARE_FRACTION_BITS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,49 +32,189 @@ class Lookup(Operator):
         with k.loop("i", source.size) as i:
             target[i] = table[cast(source[i], "int32") - int(np.iinfo(source.dtype).min)]
 
+    def fold(self, values: Sequence[Array]) -> Sequence[Array]:
+        return [self.table[values[0].astype(np.int32) - np.iinfo(values[0].dtype).min]]
+
 
 @dataclass(frozen=True)
-class Add(Operator):
-    """The sum of two tensors, which broadcast."""
+class Binary(Operator):
+    """A function of two tensors, which broadcast."""
 
     clamp: Clamp
+
+    @abstractmethod
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        """The result where nothing is quantised."""
 
     def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         (target,) = outputs
         for source in inputs:
             if source.size == target.size:
                 k.may_overwrite(source)
-        with k.loops(target.shape) as index:
-            a, b = (source[_broadcast(index, source.shape)] for source in inputs)
-            if target.tensor.quantization is None:
-                target[index] = self.clamp.emit(a + b)
-                return
-            *to_common, to_output = _add_factors([x.tensor for x in inputs], target.tensor)
-            a, b = (
-                factor.emit(k, (cast(v, "int32") - x.tensor.zero_point) * 2**_ADD_FRACTION_BITS)
-                for v, x, factor in zip((a, b), inputs, to_common, strict=True)
-            )
-            target[index] = self.clamp.emit(to_output.emit(k, a + b) + target.tensor.zero_point)
+        views = [View.of(buffer.shape).broadcast(target.shape) for buffer in (*inputs, target)]
+        with walk(k, *views) as (first, second, index):
+            a, b = k.let("a", inputs[0][first]), k.let("b", inputs[1][second])
+            result = self._element(k, a, b, [x.tensor for x in inputs], target.tensor)
+            target[index] = self.clamp.emit(result)
+
+    def _element(
+        self, k: KernelBuilder, a: Expr, b: Expr, inputs: Sequence[Tensor], output: Tensor
+    ) -> Expr:
+        return self.plain(TIR, a, b)
+
+    def fold(self, values: Sequence[Array]) -> Sequence[Array] | None:
+        if values[0].itemsize == 1:
+            return None
+        result = self.plain(NUMPY, *values)
+        is_clamped = self.clamp != Clamp()
+        return [np.clip(result, self.clamp.low, self.clamp.high) if is_clamped else result]
+
+
+@dataclass(frozen=True)
+class Rescaling(Binary):
+    """A binary function whose inputs and output each have a quantisation of their own."""
+
+    @abstractmethod
+    def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
+        """What `steps` multiplies by, given the three scales."""
+
+    @abstractmethod
+    def steps(self, k: KernelBuilder, a: Expr, b: Expr, factors: Sequence[Rescale]) -> Expr:
+        """The result, with it and both inputs counted from their zero points."""
+
+    def factors(self, inputs: Sequence[Tensor], output: Tensor) -> list[Rescale]:
+        scales = (t.quantization.scale for t in (*inputs, output) if t.quantization)
+        return [Rescale.of(factor) for factor in self.real_factors(*scales)]
+
+    def _element(
+        self, k: KernelBuilder, a: Expr, b: Expr, inputs: Sequence[Tensor], output: Tensor
+    ) -> Expr:
+        if output.quantization is None:
+            return self.plain(TIR, a, b)
+        a, b = (cast(v, "int32") - x.zero_point for v, x in zip((a, b), inputs, strict=True))
+        return self.steps(k, a, b, self.factors(inputs, output)) + output.zero_point
+
+
+@dataclass(frozen=True)
+class _Sum(Rescaling):
+    _PRECISION: ClassVar[type[np.float32] | type[np.float64]]
+    """In which TensorFlow Lite Micro works out the factors."""
+
+    def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
+        common = self._PRECISION(2 * max(a, b))
+        factors = a / common, b / common, common / (2**_SUM_FRACTION_BITS * result)
+        return [float(factor) for factor in factors]
+
+    def steps(self, k: KernelBuilder, a: Expr, b: Expr, factors: Sequence[Rescale]) -> Expr:
+        a = factors[0].emit(k, a * 2**_SUM_FRACTION_BITS)
+        b = factors[1].emit(k, b * 2**_SUM_FRACTION_BITS)
+        return factors[2].emit(k, self.plain(TIR, a, b))
 
     def table(self, inputs: Sequence[Tensor], output: Tensor) -> Array:
         """The result for every pair of int8 inputs, at [a + 128, b + 128]."""
-        *to_common, to_output = _add_factors(inputs, output)
+        *to_common, to_output = self.factors(inputs, output)
         a, b = (
-            factor.apply((np.arange(-128, 128) - x.zero_point) << _ADD_FRACTION_BITS)
+            factor.apply((np.arange(-128, 128) - x.zero_point) << _SUM_FRACTION_BITS)
             for x, factor in zip(inputs, to_common, strict=True)
         )
-        total = to_output.apply(a[:, None] + b) + output.zero_point
+        total = to_output.apply(self.plain(NUMPY, a[:, None], b)) + output.zero_point
         clamped: Array = np.clip(total, int(self.clamp.low), int(self.clamp.high))
         return clamped
 
 
-def _add_factors(inputs: Sequence[Tensor], output: Tensor) -> list[Rescale]:
-    a, b, result = (t.quantization.scale for t in (*inputs, output) if t.quantization)
-    common = 2 * max(a, b)
-    factors = a / common, b / common, common / (2**_ADD_FRACTION_BITS * result)
-    return [Rescale.of(factor) for factor in factors]
+@dataclass(frozen=True)
+class Add(_Sum):
+    _PRECISION = np.float64
+
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return a + b
 
 
-def _broadcast(index: Sequence[Expr], shape: tuple[int, ...]) -> list[Expr]:
-    trailing = index[len(index) - len(shape) :]
-    return [i if extent > 1 else 0 for i, extent in zip(trailing, shape, strict=True)]
+@dataclass(frozen=True)
+class Subtract(_Sum):
+    _PRECISION = np.float32
+
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return a - b
+
+
+@dataclass(frozen=True)
+class Multiply(Rescaling):
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return a * b
+
+    def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
+        return [a * b / result]
+
+    def steps(self, k: KernelBuilder, a: Expr, b: Expr, factors: Sequence[Rescale]) -> Expr:
+        return factors[0].emit(k, a * b)
+
+
+@dataclass(frozen=True)
+class SquaredDifference(Rescaling):
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return (a - b) * (a - b)
+
+    def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
+        common = 2 * max(a, b)
+        return a / common, b / common, common**2 / (4**_SQUARE_FRACTION_BITS * result)
+
+    def steps(self, k: KernelBuilder, a: Expr, b: Expr, factors: Sequence[Rescale]) -> Expr:
+        a = factors[0].emit(k, a * 2**_SQUARE_FRACTION_BITS)
+        b = factors[1].emit(k, b * 2**_SQUARE_FRACTION_BITS)
+        return factors[2].emit(k, self.plain(TIR, a, b))
+
+
+@dataclass(frozen=True)
+class Prelu(Rescaling):
+    """The second input is the slope for negative values of the first."""
+
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return m.select(a >= 0, a, a * b)
+
+    def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
+        return a / result, a * b / result
+
+    def steps(self, k: KernelBuilder, a: Expr, b: Expr, factors: Sequence[Rescale]) -> Expr:
+        result = k.variable("result", 0, "int32")
+        with k.when(a >= 0):
+            result.value = factors[0].emit(k, a)
+        with k.otherwise():
+            result.value = factors[1].emit(k, a * b)
+        return result.value
+
+
+@dataclass(frozen=True)
+class Extreme(Binary):
+    """The smaller or larger stored value, so inputs and output share their quantisation."""
+
+    kind: Literal["min", "max"]
+
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return (m.min if self.kind == "min" else m.max)(a, b)
+
+
+@dataclass(frozen=True)
+class Divide(Binary):
+    """Of floats. Integers, which are divided at compile time only, round towards zero."""
+
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return a / b
+
+
+@dataclass(frozen=True)
+class FloorDivide(Binary):
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return m.floor(a / b)
+
+
+@dataclass(frozen=True)
+class FloorModulo(Binary):
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return a - m.floor(a / b) * b
+
+
+@dataclass(frozen=True)
+class Power(Binary):
+    def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
+        return m.power(a, b)

@@ -1,10 +1,15 @@
 """Operators that move values without changing them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from microtick.compiler.builder import Buffer, KernelBuilder
-from microtick.compiler.graph import Operator
+import numpy as np
+
+from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
+from microtick.compiler.graph import Array, Operator
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.view import View, copy_run, copy_view
 
 
 @dataclass(frozen=True)
@@ -13,14 +18,15 @@ class Copy(Operator):
 
     def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         (source,), (target,) = inputs, outputs
-        k.may_overwrite(source)
-        with k.loop("i", source.size) as i:
-            target[i] = source[i]
+        copy_run(k, target, 0, source, 0, source.size)
 
 
 @dataclass(frozen=True)
 class Reshape(Copy):
     """Another view of the same memory. It is copied only from a constant, or from or to state."""
+
+    def fold(self, values: Sequence[Array]) -> Sequence[Array]:
+        return values
 
 
 @dataclass(frozen=True)
@@ -34,5 +40,95 @@ class Pad(Operator):
         (source,), (target,) = inputs, outputs
         with k.loop("i", target.size) as i:
             target[i] = self.value
-        with k.loops(source.shape) as index:
-            target[[i + n for i, n in zip(index, self.before, strict=True)]] = source[index]
+        inside = View.of(target.shape)
+        for axis, (start, extent) in enumerate(zip(self.before, source.shape, strict=True)):
+            inside = inside.sliced(axis, range(start, start + extent))
+        copy_view(k, target, inside, source, View.of(source.shape))
+
+
+@dataclass(frozen=True)
+class Rearrange(Operator):
+    """Each output is a view of the input: a transposition, a slice, a split or a broadcast."""
+
+    views: tuple[View, ...]
+
+    def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        for view, target in zip(self.views, outputs, strict=True):
+            copy_view(k, target, View.of(view.shape), inputs[0], view)
+
+    def fold(self, values: Sequence[Array]) -> Sequence[Array]:
+        return [view.read(values[0]) for view in self.views]
+
+
+@dataclass(frozen=True)
+class Concatenate(Operator):
+    """Each input is cut into `rows` equal rows, and each output row is those rows in turn."""
+
+    rows: int
+
+    def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        (target,) = outputs
+        whole = View.of((self.rows, target.size // self.rows))
+        start = 0
+        for source in inputs:
+            part = whole.sliced(1, range(start, start + source.size // self.rows))
+            copy_view(k, target, part, source, View.of(part.shape))
+            start += part.shape[1]
+
+    def fold(self, values: Sequence[Array]) -> Sequence[Array]:
+        return [np.concatenate([part.reshape(self.rows, -1) for part in values], axis=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Resample(Operator):
+    """Output index `i` of an axis reads input index `positions[axis][i]`."""
+
+    positions: tuple[Array, ...]
+
+    def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        (source,), (target,) = inputs, outputs
+        tables = {
+            axis: k.constant("positions", compact(positions))
+            for axis, positions in enumerate(self.positions)
+            if not np.array_equal(positions, np.arange(source.shape[axis]))
+        }
+        looped = max(tables, default=-1) + 1
+        with k.loops(target.shape[:looped]) as index:
+            to: Expr = 0
+            start: Expr = 0
+            for axis, i in enumerate(index):
+                position = cast(tables[axis][i], "int32") if axis in tables else i
+                to, start = to * target.shape[axis] + i, start * source.shape[axis] + position
+            run = math.prod(source.shape[looped:])
+            copy_run(k, target, to * run, source, k.let("start", start * run), run)
+
+
+@dataclass(frozen=True)
+class Gather(Operator):
+    """Picks along axis 2 of an input of `shape`, with a list of indices for each of axis 0.
+
+    A negative index counts from the end. One that is out of range takes the nearest entry.
+    """
+
+    shape: tuple[int, int, int, int]
+
+    def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        (source, indices), (target,) = inputs, outputs
+        batches, rows, entries, run = self.shape
+        picks = indices.size // batches
+        with k.loops((batches, rows, picks), "batch row pick") as (batch, row, pick):
+            given = Clamp(-entries, entries - 1).emit(indices[batch * picks + pick])
+            index = k.let("index", cast(given, "int32"))
+            line = batch * rows + row
+            start = k.let("start", (line * entries + index + (entries & (index >> 31))) * run)
+            copy_run(k, target, (line * picks + pick) * run, source, start, run)
+
+    def fold(self, values: Sequence[Array]) -> Sequence[Array]:
+        source, indices = values
+        picks = indices.reshape(self.shape[0], 1, -1, 1)
+        return [np.take_along_axis(source.reshape(self.shape), picks, axis=2)]
+
+
+def compact(indices: Array) -> Array:
+    """In the narrowest type that holds them."""
+    return indices.astype(np.min_scalar_type(int(indices.max())))

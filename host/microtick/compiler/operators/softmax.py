@@ -1,7 +1,8 @@
 """Softmax over the last axis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +21,8 @@ from microtick.compiler.graph import Array, Operator
 from microtick.compiler.operators.clamp import Clamp
 
 # TensorFlow Lite Micro holds exponents in Q5.26 and the sum of exponentials in Q12.19.
-_EXPONENT_FRACTION_BITS = 26
-_SUM_INTEGER_BITS = 12
+EXPONENT_FRACTION_BITS = 26
+SUM_INTEGER_BITS = 12
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,11 @@ class Softmax(Operator):
 
     def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         (source,), (target,) = inputs, outputs
-        depth = source.shape[-1]
         if source.dtype == target.dtype:
             k.may_overwrite(source)
-        with k.loop("row", source.size // depth) as row:
-            first = k.let("first", row * depth)
-            peak = k.variable("peak", source[first])
-            with k.loop("i", 1, depth) as i:
-                peak.value = tirx.max(peak.value, source[first + i])
+        with each_row(k, source) as (first, peak):
             finish = self._integer_row if source.tensor.quantization else self._float_row
-            finish(k, source, target, first, peak.value)
+            finish(k, source, target, first, peak)
 
     def _float_row(
         self, k: KernelBuilder, source: Buffer, target: Buffer, first: Expr, peak: Expr
@@ -56,31 +52,66 @@ class Softmax(Operator):
     def _integer_row(
         self, k: KernelBuilder, source: Buffer, target: Buffer, first: Expr, peak: Expr
     ) -> None:
-        assert source.tensor.quantization
-        table = k.constant("exp", exp_table(self.beta * source.tensor.quantization.scale))
-
-        def exponential(i: Expr) -> Expr:
-            distance = cast(peak, "int32") - cast(source[first + i], "int32")
-            return k.let("power", table[tirx.min(distance, table.size - 1)])
-
-        total = k.variable("sum", 0, "int32")
-        with k.loop("i", source.shape[-1]) as i:
-            total.value += emit_round_shift(k, exponential(i), _SUM_INTEGER_BITS)
-        # Normalise the sum to [1, 2), which leaves a power of two to divide by.
-        normal = k.variable("normal", total.value, "uint32")
+        powers = Exponentials(k, source, first, peak, self.beta)
+        # Normalising the sum to [1, 2) leaves a power of two to divide by.
+        normal, zeros = emit_normalised(k, powers.total())
         limits = np.iinfo(target.dtype)
-        bits = k.variable("bits", _SUM_INTEGER_BITS + 31 - limits.bits)
-        with k.loop("i", _SUM_INTEGER_BITS), k.when(normal.value >> 31 == 0):
-            normal.value <<= 1
-            bits.value -= 1
-        reciprocal = _reciprocal(k, normal.value)
+        bits = k.let("bits", SUM_INTEGER_BITS + 31 - limits.bits - zeros)
+        reciprocal = emit_reciprocal(k, normal)
         with k.loop("i", source.shape[-1]) as i:
-            share = cast(emit_q31_product(k, reciprocal, exponential(i)), "int64")
-            steps = cast(((share >> cast(bits.value - 1, "int64")) + 1) >> 1, "int32")
+            share = cast(emit_q31_product(k, reciprocal, powers.at(i)), "int64")
+            steps = cast(((share >> cast(bits - 1, "int64")) + 1) >> 1, "int32")
             target[first + i] = Clamp(high=limits.max).emit(steps + limits.min)
 
 
-def _reciprocal(k: KernelBuilder, normal: Expr) -> Expr:
+@contextmanager
+def each_row(k: KernelBuilder, source: Buffer) -> Iterator[tuple[Expr, Expr]]:
+    """Loop over rows of the last axis, with each one's first index and largest value."""
+    depth = source.shape[-1]
+    with k.loop("row", source.size // depth) as row:
+        first = k.let("first", row * depth)
+        peak = k.variable("peak", source[first])
+        with k.loop("i", 1, depth) as i:
+            peak.value = tirx.max(peak.value, source[first + i])
+        yield first, peak.value
+
+
+class Exponentials:
+    """exp(beta * (value - peak)) for one row of an 8-bit tensor."""
+
+    def __init__(
+        self, k: KernelBuilder, source: Buffer, first: Expr, peak: Expr, beta: float = 1.0
+    ) -> None:
+        assert source.tensor.quantization
+        self._table = k.constant("exp", exp_table(beta * source.tensor.quantization.scale))
+        self._k, self._source, self._first, self._peak = k, source, first, peak
+
+    def at(self, i: Expr) -> Expr:
+        """In Q31."""
+        distance = cast(self._peak, "int32") - cast(self._source[self._first + i], "int32")
+        return self._k.let("power", self._table[tirx.min(distance, self._table.size - 1)])
+
+    def total(self) -> Expr:
+        """In Q12.19. It saturates, which takes a row of thousands of nearly equal values."""
+        k, depth = self._k, self._source.shape[-1]
+        total = k.variable("sum", 0, "uint32")
+        with k.loop("i", depth) as i:
+            total.value += cast(emit_round_shift(k, self.at(i), SUM_INTEGER_BITS), "uint32")
+            if depth >= 2**SUM_INTEGER_BITS:
+                total.value = tirx.min(total.value, cast(INT32_MAX, "uint32"))
+        return cast(total.value, "int32")
+
+
+def emit_normalised(k: KernelBuilder, total: Expr) -> tuple[Expr, Expr]:
+    """A Q12.19 of a half or more, shifted left until its top bit is set, and that shift."""
+    normal, zeros = k.variable("normal", total, "uint32"), k.variable("zeros", 0, "int32")
+    with k.loop("i", SUM_INTEGER_BITS + 1), k.when(normal.value >> 31 == 0):
+        normal.value <<= 1
+        zeros.value += 1
+    return normal.value, zeros.value
+
+
+def emit_reciprocal(k: KernelBuilder, normal: Expr) -> Expr:
     """1 / x in Q31 for an unsigned Q1.31 in [1, 2): three Newton steps in Q2.29 on x / 2."""
     half = k.let("half", cast(normal >> 1, "int32"))
     start = round(48 / 17 * 2**29) + emit_q31_product(k, half, round(-32 / 17 * 2**29))
@@ -93,15 +124,21 @@ def _reciprocal(k: KernelBuilder, normal: Expr) -> Expr:
     )
 
 
+def exponent_scaling(step: float) -> tuple[Rescale, int]:
+    """From a distance in steps to a Q5.26 exponent, and the largest distance that is counted."""
+    rescale = Rescale.of(min(step * 2**EXPONENT_FRACTION_BITS, INT32_MAX))
+    radius = math.floor(31 * 2.0 ** (EXPONENT_FRACTION_BITS - int(rescale.shift[0])))
+    return rescale, min(radius, 255)
+
+
 def exp_table(step: float) -> Array:
     """exp(-step * distance) in Q31 for distances from 0. The last entry serves all beyond it."""
-    rescale = Rescale.of(min(step * 2**_EXPONENT_FRACTION_BITS, INT32_MAX))
-    radius = math.floor(31 * 2.0 ** (_EXPONENT_FRACTION_BITS - int(rescale.shift[0])))
-    powers = exp_of_negative(rescale.apply(-np.arange(min(radius, 255) + 1)))
+    rescale, radius = exponent_scaling(step)
+    powers = exp_of_negative(rescale.apply(-np.arange(radius + 1)))
     return np.append(np.trim_zeros(powers, "b"), 0)[:256].astype(np.int32)
 
 
-def exp_of_negative(exponent: Array, fraction_bits: int = _EXPONENT_FRACTION_BITS) -> Array:
+def exp_of_negative(exponent: Array, fraction_bits: int = EXPONENT_FRACTION_BITS) -> Array:
     """exp in Q31, as gemmlowp rounds it: a quartic around -1/8, times a factor per higher bit."""
     quarter = 1 << (fraction_bits - 2)
     remainder = (exponent & (quarter - 1)) - quarter

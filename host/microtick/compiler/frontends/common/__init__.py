@@ -1,0 +1,1 @@
+"""What the frontends share: checked ways to add each kind of operator to a graph."""

@@ -1,0 +1,115 @@
+"""Collects a graph's nodes, folds those whose inputs are constant, and enforces the limits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from microtick.compiler import limits
+from microtick.compiler.frontends.common.refusal import require, supported, within_limit
+from microtick.compiler.graph import Array, Graph, Node, Operator, Tensor
+from microtick.compiler.operators.layout import Copy, Reshape
+
+
+class Assembler:
+    def __init__(self) -> None:
+        self.name = ""
+        self.label = ""
+        """Those of the model's layer that is being converted, which its nodes take."""
+        self.state: dict[Tensor, Array] = {}
+        self._nodes: list[Node] = []
+        self._notes: dict[str, None] = {}
+        self._constant_bytes = self._activation_bytes = self._steps = 0
+
+    def add(self, op: Operator, inputs: Sequence[Tensor], output: Tensor) -> Tensor:
+        """`output` describes the result. Use the tensor that is returned."""
+        return self.add_many(op, inputs, [output])[0]
+
+    def add_many(
+        self, op: Operator, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> list[Tensor]:
+        for tensor in outputs:
+            check_size(tensor)
+        nbytes = sum(tensor.nbytes for tensor in outputs)
+        fold = getattr(op, "fold", None)
+        values = [tensor.data for tensor in inputs if tensor.data is not None]
+        if fold and len(values) == len(inputs) and not self.state.keys() & outputs:
+            self.store(nbytes)
+            if (results := fold(values)) is not None:
+                return [
+                    replace(t, data=np.asarray(result).astype(t.dtype).reshape(t.shape))
+                    for t, result in zip(outputs, results, strict=True)
+                ]
+        supported(all(t.size for t in (*inputs, *outputs)), "it has a tensor with no elements")
+        self.allocate(nbytes)
+        self.work(op.macs)
+        results = [t if t in self.state else replace(t, data=None) for t in outputs]
+        self._nodes.append(Node(self.name, self.label, op, tuple(inputs), tuple(results)))
+        within_limit(len(self._nodes), limits.MAX_OPERATORS, "operators")
+        return results
+
+    def add_state(self, like: Tensor, initial: Array | None = None) -> Tensor:
+        """It starts at real zero unless `initial` says otherwise."""
+        tensor = replace(like, data=None, source=None)
+        self.add_input(tensor)
+        zero = np.full(tensor.shape, tensor.zero_point, tensor.dtype)
+        self.state[tensor] = zero if initial is None else initial
+        return tensor
+
+    def add_input(self, tensor: Tensor) -> None:
+        check_size(tensor)
+        supported(tensor.size, "it has no elements")
+        self.allocate(tensor.nbytes)
+
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+
+    def store(self, nbytes: int) -> None:
+        """Account for constants, before making them."""
+        self._constant_bytes += nbytes
+        within_limit(self._constant_bytes, limits.MAX_CONSTANT_BYTES, "bytes of constants")
+
+    def allocate(self, nbytes: int) -> None:
+        self._activation_bytes += nbytes
+        within_limit(self._activation_bytes, limits.MAX_ACTIVATION_BYTES, "bytes of activations")
+
+    def work(self, steps: int) -> None:
+        self._steps += steps
+        within_limit(self._steps, limits.MAX_STEPS, "multiply-accumulates")
+
+    def finish(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Graph:
+        require(outputs, "it has no outputs")
+        supported(all(tensor.size for tensor in outputs), "an output has no elements")
+        results = list(outputs)
+        # Outputs lie in the arena, apart from state, and a model has at least one layer.
+        views = set(inputs)
+        for node in self._nodes:
+            if isinstance(node.op, Reshape) and node.inputs[0] in views:
+                views.add(node.outputs[0])
+        for index, tensor in enumerate(outputs):
+            if tensor.data is not None or tensor in self.state or tensor in views:
+                self.name, self.label = tensor.name, "COPY"
+                results[index] = self.add(Copy(), [tensor], replace(tensor))
+        notes = tuple(self._notes)
+        return Graph(tuple(inputs), tuple(results), tuple(self._nodes), self.state, notes)
+
+
+def check_size(tensor: Tensor) -> None:
+    require(all(extent >= 0 for extent in tensor.shape), "a tensor has a negative dimension")
+    within_limit(len(tensor.shape), limits.MAX_RANK, "dimensions in one tensor")
+    within_limit(
+        max((tensor.nbytes, *tensor.shape)), limits.MAX_TENSOR_BYTES, "bytes in one tensor"
+    )
+
+
+def shaped(like: Tensor, shape: Sequence[int]) -> Tensor:
+    return replace(like, shape=tuple(int(extent) for extent in shape), data=None)
+
+
+def interim(like: Tensor, shape: Sequence[int] | None = None) -> Tensor:
+    """A step on the way, which equals no tensor of the model file."""
+    return replace(shaped(like, like.shape if shape is None else shape), source=None)
+
+
+def constant(name: str, values: Array) -> Tensor:
+    return Tensor(name, values.shape, str(values.dtype), data=values)

@@ -1,0 +1,171 @@
+"""Adds convolutions, matrix products and pools."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from microtick.compiler.fixed_point import Rescale
+from microtick.compiler.frontends.common.arithmetic import quantization_of
+from microtick.compiler.frontends.common.assembler import Assembler, shaped
+from microtick.compiler.frontends.common.refusal import require, supported, within_limit
+from microtick.compiler.frontends.common.tables import checked
+from microtick.compiler.frontends.common.weights import Weights
+from microtick.compiler.graph import Array, Tensor
+from microtick.compiler.limits import MAX_WINDOW
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.conv import Conv2D
+from microtick.compiler.operators.matmul import MatMul
+from microtick.compiler.operators.pool import Pool2D
+from microtick.compiler.operators.transposed_conv import TransposedConv2D
+from microtick.compiler.operators.view import View
+from microtick.compiler.operators.window import Window
+
+RUN_IN_FLOAT = (
+    "The model's weights are quantised but its activations are float, so those layers run in "
+    "float32 and their weights take four bytes each."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    weights: Weights
+    """(output channels, rows, columns, input channels of a group)"""
+    bias: Array | None = None
+    """float32, or int32 in steps of the input's scale times the weights'."""
+    groups: int = 1
+    multiplies_scales_in_float32: bool = False
+    """As TensorFlow Lite Micro does for matrix products with one scale."""
+
+
+def sum_rescale(source: Tensor, scales: Array, target_scale: float, *, in_float32: bool) -> Rescale:
+    """From a sum of products to the output's steps, given the second operand's scales."""
+    precision = "float32" if in_float32 else "float64"
+    product = scales.astype(precision) * quantization_of(source).scale
+    return checked(Rescale.of(product.astype(np.float64) / target_scale))
+
+
+def convolve(
+    graph: Assembler,
+    source: Tensor,
+    window: Window,
+    filters: Filters,
+    clamp: Clamp,
+    target: Tensor,
+    kind: type[Conv2D] | type[TransposedConv2D] = Conv2D,
+) -> Tensor:
+    weights, groups = filters.weights, filters.groups
+    channels, rows, columns, depth = weights.shape
+    pixels = window.input_pixels if kind is Conv2D else window.output_pixels
+    check_window(window)
+    require(
+        weights.values.size
+        and groups > 0
+        and channels % groups == 0
+        and (rows, columns) == (window.rows.taps, window.columns.taps)
+        and source.size == pixels * depth * groups,
+        "its weights do not match its input",
+    )
+    require(source.dtype == target.dtype, "its input and output differ in type")
+    rescale = None
+    if source.dtype == "float32":
+        if weights.scales is not None:
+            graph.note(RUN_IN_FLOAT)
+        values = weights.real()
+    else:
+        values = weights.values
+        rescale = sum_rescale(
+            source,
+            weights.channel_scales(),
+            quantization_of(target).scale,
+            in_float32=filters.multiplies_scales_in_float32,
+        )
+    graph.store(values.nbytes)
+    bias = checked_bias(filters.bias, channels, source)
+    op = kind(window, np.ascontiguousarray(values), bias, clamp, rescale, groups)
+    return graph.add(op, [source], target)
+
+
+def checked_bias(bias: Array | None, channels: int, source: Tensor) -> Array:
+    wide = "float32" if source.dtype == "float32" else "int32"
+    if bias is None:
+        return np.zeros(channels, wide)
+    require(bias.size == channels, "its bias does not match its weights")
+    supported(bias.dtype == wide, f"its bias is {bias.dtype}, and not {wide}")
+    return np.ravel(bias)
+
+
+def dense(
+    graph: Assembler, source: Tensor, filters: Filters, clamp: Clamp, target: Tensor
+) -> Tensor:
+    """`filters` are 1x1, and `source` is read as rows of their depth."""
+    window = Window.pointwise(source.size // filters.weights.shape[3])
+    return convolve(graph, source, window, filters, clamp, target)
+
+
+def matmul(
+    graph: Assembler,
+    operands: Sequence[Tensor],
+    views: Sequence[View],
+    clamp: Clamp,
+    like: Tensor,
+    bias: Array | None = None,
+) -> Tensor:
+    """The views are (batches..., rows, depth) and (batches..., columns, depth)."""
+    (left, right), (a, b) = operands, views
+    require(a.shape[-1] == b.shape[-1], "its operands' shapes do not match")
+    supported(left.dtype == right.dtype == like.dtype, "its operands differ in type")
+    shape = *np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-2]
+    spread = [
+        View(
+            (*view.shape[:axis], 1, *view.shape[axis:]),
+            (*view.strides[:axis], 0, *view.strides[axis:]),
+            view.offset,
+        ).broadcast((*shape, a.shape[-1]))
+        for view, axis in ((a, -1), (b, -2))
+    ]
+    rescale = None
+    if like.dtype != "float32":
+        scale = np.array([quantization_of(right).scale])
+        rescale = sum_rescale(left, scale, quantization_of(like).scale, in_float32=True)
+    if bias is not None:
+        bias = checked_bias(bias, shape[-1], left)
+    op = MatMul(spread[0], spread[1], clamp, rescale, bias)
+    return graph.add(op, operands, shaped(like, shape))
+
+
+def pool(
+    graph: Assembler,
+    kind: Literal["average", "max"],
+    source: Tensor,
+    window: Window,
+    clamp: Clamp,
+    target: Tensor,
+) -> Tensor:
+    check_window(window)
+    graph.work(target.size * window.taps)
+    supported(
+        all(
+            axis.taps_inside(i)
+            for axis in (window.rows, window.columns)
+            for i in range(axis.outputs)
+        ),
+        "one of its windows covers nothing but padding",
+    )
+    return graph.add(Pool2D(kind, window, clamp), [source], target)
+
+
+def check_steps(*steps: int) -> None:
+    """Kernel extents, strides and dilations."""
+    require(min(steps) > 0, "a kernel extent, stride or dilation is not positive")
+    within_limit(max(steps), MAX_WINDOW, "steps in a kernel extent, stride or dilation")
+
+
+def check_window(window: Window) -> None:
+    for axis in (window.rows, window.columns):
+        require(axis.outputs > 0, "its kernel is larger than its input")
+        supported(axis.padding >= 0, "its padding is negative")
+        within_limit(max(axis.padding, axis.span - axis.size), MAX_WINDOW, "pixels of padding")
+    require(math.prod(window.output_shape) > 0, "its output is empty")

@@ -1,0 +1,121 @@
+"""Why a model cannot be compiled: it is damaged, too large, or uses what is not supported."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from microtick.compiler.source import bad_model
+from microtick.errors import UsageError
+
+_LISTED_LAYERS = 6
+_NAME_LENGTH = 60
+# What the parsers and NumPy raise when a file's offsets, counts or types make no sense.
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, ArithmeticError, struct.error)
+
+
+class UnsupportedError(Exception):
+    """A valid layer that microtick cannot run. The message is the reason."""
+
+
+class TooLargeError(Exception):
+    """The message completes "the model has ..."."""
+
+
+class DamagedError(ValueError):
+    """The message says what is inconsistent."""
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise DamagedError(problem)
+
+
+def supported(condition: object, reason: str) -> None:
+    if not condition:
+        raise UnsupportedError(reason)
+
+
+def within_limit(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise TooLargeError(f"more than {limit:,} {what}")
+
+
+def printable(text: str) -> str:
+    """Text from a model, short and on one line."""
+    plain = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[-_NAME_LENGTH:])
+    return f"...{plain}" if len(text) > _NAME_LENGTH else plain
+
+
+@dataclass(frozen=True)
+class Refusal:
+    layer: int | None
+    """The operator's place in the file, from 0. None for one of the model's inputs or outputs."""
+    name: str
+    op: str
+    reason: str
+
+    @property
+    def place(self) -> str:
+        name = f"'{printable(self.name)}'"
+        return name if self.layer is None else f"layer {self.layer} {name}"
+
+
+class Refusals:
+    """Collects every unsupported layer of one model, to report them together."""
+
+    def __init__(self, model: Path | str) -> None:
+        self._model = model
+        self._found: list[Refusal] = []
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around a whole import. Whatever is wrong with the model leaves as a `UsageError`."""
+        try:
+            yield
+        except TooLargeError as error:
+            self.check()
+            raise UsageError(
+                f"{self._model} has {error}, which is the limit; "
+                "choose a model that can fit a microcontroller",
+                kind="too_large",
+            ) from error
+        except UnsupportedError as error:
+            self.check()
+            raise UsageError(f"{self._model} cannot run: {error}", kind="unsupported") from error
+        except _SIGNS_OF_DAMAGE as error:
+            self.check()
+            detail = f" ({error})" if isinstance(error, DamagedError) else ""
+            raise bad_model(
+                self._model, f"is truncated or damaged{detail}; export or download it again"
+            ) from error
+
+    @contextmanager
+    def layer(self, index: int | None, name: str, op: str) -> Iterator[None]:
+        """Around one layer. If it is unsupported, the import goes on after the block."""
+        try:
+            yield
+        except UnsupportedError as error:
+            self._found.append(Refusal(index, name, op, str(error)))
+        except _SIGNS_OF_DAMAGE as error:
+            # After a refusal, the shapes that later layers see may be guesses.
+            if not self._found:
+                problem = error if isinstance(error, DamagedError) else "its operands do not fit"
+                place = Refusal(index, name, op, "").place
+                raise DamagedError(f"{printable(op)} at {place}: {problem}") from error
+
+    def check(self) -> None:
+        if not self._found:
+            return
+        places: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for refusal in self._found:
+            places[refusal.op, refusal.reason].append(refusal.place)
+        lines = [f"{self._model} uses what microtick cannot run (see docs/operators.md):"]
+        for (op, reason), listed in places.items():
+            more = len(listed) - _LISTED_LAYERS
+            where = ", ".join(listed[:_LISTED_LAYERS]) + (f" and {more} more" if more > 0 else "")
+            lines.append(f"  {printable(op)} at {where}: {reason}")
+        details = {"unsupported": [asdict(refusal) for refusal in self._found]}
+        raise UsageError("\n".join(lines), kind="unsupported", details=details)

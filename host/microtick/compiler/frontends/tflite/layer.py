@@ -1,0 +1,190 @@
+"""What a converter sees of one TFLite operator, and the table that converters are listed in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from microtick.compiler.frontends.common.arithmetic import stored_like, with_type
+from microtick.compiler.frontends.common.assembler import Assembler, check_size
+from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.common.registry import Registry
+from microtick.compiler.frontends.common.weights import Weights
+from microtick.compiler.frontends.tflite.reader import StoredOperator, StoredTensor, Subgraph
+from microtick.compiler.graph import Array, Tensor
+from microtick.compiler.limits import MAX_OPERANDS
+from microtick.compiler.operators.clamp import Clamp
+from microtick.model import DTYPE_BYTES, Quantization
+
+SIXTEEN_BITS = "16-bit activations are not supported; quantise the model with int8 activations"
+DYNAMIC_SHAPE = "a dynamic shape is not supported; export the model with fixed shapes"
+FROM_HALF_PRECISION = (
+    "The model's weights are 16-bit floats; it runs in float32, and they take four bytes each."
+)
+_WIDENED = {"float16": "float32", "bfloat16": "float32", "int4": "int8"}
+_ACTIVATION_RANGES = {0: (), 1: (0.0,), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
+
+
+def describe(stored: StoredTensor, index: int) -> Tensor:
+    """A tensor as the file declares it, without its values."""
+    dtype = _WIDENED.get(stored.dtype, stored.dtype) if stored.raw is not None else stored.dtype
+    supported(dtype in DTYPE_BYTES and dtype not in ("bool", "float64"), f"it uses {dtype} values")
+    quantization = None
+    if stored.scales.size and dtype != "float32":
+        supported(stored.scales.size == 1, "only weights can be quantised per channel")
+        quantization = Quantization(float(stored.scales[0]), int(stored.zero_points[0]))
+        if dtype in ("int32", "int64") and not quantization.scale:
+            quantization = None  # as old exporters mark shapes and axes
+        else:
+            limits = np.iinfo(dtype)
+            require(
+                np.finfo(np.float32).tiny <= quantization.scale < 1e30, "a scale is out of range"
+            )
+            require(
+                limits.min <= quantization.zero_point <= limits.max, "a zero point is too large"
+            )
+    tensor = Tensor(stored.name, stored.shape, dtype, quantization, source=index)
+    check_size(tensor)
+    return tensor
+
+
+@dataclass
+class Scope:
+    """One subgraph while it is converted."""
+
+    subgraph: Subgraph
+    graph: Assembler
+    initialise: Callable[[int], None] | None
+    """Converts the subgraph of that index, which gives variables their first values."""
+    variables: dict[bytes, Tensor]
+    """By name, for all subgraphs."""
+    values: dict[int, Tensor] = field(default_factory=dict)
+    handles: dict[int, bytes] = field(default_factory=dict)
+    _signed: dict[Tensor, Tensor] = field(default_factory=dict)
+
+    def value(self, index: int) -> Tensor:
+        if index not in self.values:
+            stored = self.subgraph.tensors[index]
+            tensor = describe(stored, index)
+            if stored.is_variable:
+                self.values[index] = self.graph.add_state(tensor)
+            else:
+                require(stored.raw is not None, f"tensor {index} is read before it is written")
+                self.values[index] = replace(tensor, data=self.stored_values(stored))
+        return self.values[index]
+
+    def signed(self, tensor: Tensor) -> Tensor:
+        """Layers compute in int8 where the model says uint8."""
+        if tensor.dtype == "uint8" and tensor not in self._signed:
+            self._signed[tensor] = stored_like(self.graph, tensor, with_type(tensor, "int8"))
+        return self._signed.get(tensor, tensor)
+
+    def stored_values(self, stored: StoredTensor) -> Array:
+        supported(not stored.is_sparse, "sparse weights are not supported; export them dense")
+        supported(stored.dtype in {*DTYPE_BYTES, *_WIDENED}, f"it uses {stored.dtype} values")
+        values = stored.values()
+        if stored.dtype in _WIDENED:
+            self.graph.store(values.nbytes)
+            if values.dtype == np.float32:
+                self.graph.note(FROM_HALF_PRECISION)
+        return values
+
+
+@dataclass(frozen=True)
+class Layer:
+    scope: Scope
+    operator: StoredOperator
+    types: tuple[str, ...]
+
+    @property
+    def graph(self) -> Assembler:
+        return self.scope.graph
+
+    @property
+    def label(self) -> str:
+        return self.operator.label
+
+    def options(self, name: str) -> Any:
+        return self.operator.options(f"{name}Options")
+
+    def has(self, position: int) -> bool:
+        return position < len(self.operator.inputs) and self.operator.inputs[position] >= 0
+
+    def index(self, position: int) -> int:
+        require(self.has(position), f"input {position} is missing")
+        return self.operator.inputs[position]
+
+    def stored(self, position: int) -> StoredTensor:
+        return self.scope.subgraph.tensors[self.index(position)]
+
+    def operand(self, position: int = 0) -> Tensor:
+        """An input as it is, of any type."""
+        return self.scope.value(self.index(position))
+
+    def input(self, position: int = 0) -> Tensor:
+        """An input that the operator computes with."""
+        tensor = self.scope.signed(self.operand(position))
+        if self.types and tensor.dtype not in self.types:
+            supported(tensor.dtype != "int16", SIXTEEN_BITS)
+            supported(False, f"it is supported for {' and '.join(self.types)}, not {tensor.dtype}")
+        return tensor
+
+    def inputs(self) -> list[Tensor]:
+        return [self.input(position) for position in range(len(self.operator.inputs))]
+
+    def declared(self, position: int = 0) -> Tensor:
+        """An output as the file declares it."""
+        index = self.operator.outputs[position]
+        return describe(self.scope.subgraph.tensors[index], index)
+
+    def like(self, source: Tensor, position: int = 0) -> Tensor:
+        """The description of an output that has the type of `source`."""
+        tensor = with_type(self.declared(position), "int8")
+        if tensor.dtype != source.dtype:
+            supported(tensor.dtype != "int16", SIXTEEN_BITS)
+            supported(False, f"it maps {source.dtype} to {tensor.dtype}")
+        return tensor
+
+    def is_constant(self, position: int) -> bool:
+        known = self.scope.values.get(self.index(position))
+        return (self.stored(position).raw if known is None else known.data) is not None
+
+    def integers(self, position: int) -> list[int]:
+        """A shape, axes or bounds, which must be known at compile time."""
+        values = self.operand(position).data
+        supported(values is not None, DYNAMIC_SHAPE)
+        assert values is not None
+        require(values.dtype.kind in "iu" and values.size <= MAX_OPERANDS, "a shape is malformed")
+        return [int(value) for value in values.ravel()]
+
+    def weights(self, position: int) -> Weights:
+        supported(self.is_constant(position), "its weights or bias are computed at run time")
+        stored = self.stored(position)
+        if stored.raw is None:  # it was folded
+            return Weights.of(self.operand(position))
+        values = self.scope.stored_values(stored)
+        if values.dtype.kind == "f" or not stored.scales.size:
+            return Weights(values)
+        return Weights.quantized(values, stored.scales, stored.zero_points, stored.quantized_axis)
+
+    def bias(self, position: int, source: Tensor) -> Array | None:
+        if not self.has(position):
+            return None
+        bias = self.weights(position)
+        if source.dtype == "float32":
+            return bias.real()
+        is_narrow = bias.values.dtype.kind == "i" and bias.values.itemsize < 4
+        return bias.values.astype(np.int32) if is_narrow else bias.values
+
+    def clamp(self, options: Any, like: Tensor) -> Clamp:
+        """The range that the fused activation leaves."""
+        activation = options.FusedActivationFunction()
+        supported(activation in _ACTIVATION_RANGES, "its fused activation is not a kind of ReLU")
+        if not activation and like.quantization is None:
+            return Clamp()
+        return Clamp.of(like, *_ACTIVATION_RANGES[activation])
+
+
+CONVERTERS: Registry[Callable[[Layer], Tensor | Sequence[Tensor]]] = Registry()
+converts = CONVERTERS.add

@@ -1,0 +1,118 @@
+"""TFLite's convolutions, matrix products and pools."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import tflite
+
+from microtick.compiler.frontends.common import linear
+from microtick.compiler.frontends.common.assembler import interim, shaped
+from microtick.compiler.frontends.common.linear import Filters
+from microtick.compiler.frontends.common.movement import completed_shape, rearrange
+from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.tflite.layer import Layer, converts
+from microtick.compiler.graph import Tensor
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.transposed_conv import TransposedConv2D
+from microtick.compiler.operators.view import View
+from microtick.compiler.operators.window import Axis, Window
+
+_WEIGHTS = "Weights per tensor or per channel, with or without bias."
+
+
+@converts("CONV_2D", note=f"Any kernel, stride, dilation, padding and groups. {_WEIGHTS}")
+@converts(
+    "DEPTHWISE_CONV_2D", note=f"Any kernel, stride, dilation, padding and multiplier. {_WEIGHTS}"
+)
+def _convolution(layer: Layer) -> Tensor:
+    source, weights = layer.input(), layer.weights(1)
+    require(len(weights.shape) == 4, "its weights do not have four dimensions")
+    if layer.label == "CONV_2D":
+        options = layer.options("Conv2D")
+    else:
+        options = layer.options("DepthwiseConv2D")
+        weights = weights.mapped(lambda values: values.transpose(3, 1, 2, 0))
+    dilation = options.DilationHFactor(), options.DilationWFactor()
+    window = _window(source.shape, options, weights.shape[1:3], dilation)
+    filters = Filters(weights, layer.bias(2, source), source.shape[3] // weights.shape[3])
+    target = shaped(layer.like(source), (*window.output_shape, weights.shape[0]))
+    clamp = layer.clamp(options, target)
+    return linear.convolve(layer.graph, source, window, filters, clamp, target)
+
+
+@converts("TRANSPOSE_CONV", note=f"Any kernel, stride and padding. {_WEIGHTS}")
+def _transposed_convolution(layer: Layer) -> Tensor:
+    source, weights, options = layer.input(2), layer.weights(1), layer.options("TransposeConv")
+    require(len(weights.shape) == 4, "its weights do not have four dimensions")
+    batches, height, width, _ = source.shape
+    target = shaped(layer.like(source), (batches, *layer.integers(0)[1:3], weights.shape[0]))
+    forward = _window(target.shape, options, weights.shape[1:3], (1, 1))
+    rows, columns = (
+        Axis(axis.size, inputs, axis.taps, axis.stride, 1, axis.padding)
+        for axis, inputs in ((forward.rows, height), (forward.columns, width))
+    )
+    filters, clamp = Filters(weights, layer.bias(3, source)), layer.clamp(options, target)
+    window = Window(batches, rows, columns)
+    return linear.convolve(layer.graph, source, window, filters, clamp, target, TransposedConv2D)
+
+
+@converts("FULLY_CONNECTED", note=f"{_WEIGHTS} Weights may be computed.")
+def _fully_connected(layer: Layer) -> Tensor:
+    source, options = layer.input(), layer.options("FullyConnected")
+    supported(not options.WeightsFormat(), "its weights are shuffled for another processor")
+    like, bias = layer.like(source), layer.bias(2, source)
+    clamp = layer.clamp(options, like)
+    units, depth = (layer.weights(1) if layer.is_constant(1) else layer.input(1)).shape
+    rows, _ = completed_shape((-1, depth), source.size)
+    leading = completed_shape(source.shape[:-1], rows) if options.KeepNumDims() else (rows,)
+    if not layer.is_constant(1):
+        views = View.of((*leading, depth)), View.of((units, depth))
+        return linear.matmul(layer.graph, [source, layer.input(1)], views, clamp, like, bias)
+    weights = layer.weights(1).mapped(lambda values: values[:, None, None, :])
+    filters = Filters(weights, bias, 1, layer.stored(1).scales.size == 1)
+    return linear.dense(layer.graph, source, filters, clamp, shaped(like, (*leading, units)))
+
+
+@converts("BATCH_MATMUL", note="Batches broadcast, and either operand may be transposed.")
+def _batch_matmul(layer: Layer) -> Tensor:
+    left, options = layer.input(), layer.options("BatchMatMul")
+    like = layer.like(left)
+    a = _matrices(left.shape, swap=options.AdjX())
+    right_shape = (layer.weights(1) if layer.is_constant(1) else layer.input(1)).shape
+    b = _matrices(right_shape, swap=not options.AdjY())
+    if not layer.is_constant(1) or set(b.shape[:-2]) - {1}:
+        return linear.matmul(layer.graph, [left, layer.input(1)], [a, b], Clamp.of(like), like)
+    require(a.shape[-1] == b.shape[-1], "its operands' shapes do not match")
+    units, depth = b.shape[-2:]
+    weights = layer.weights(1).mapped(lambda values: b.read(values).reshape(units, 1, 1, depth))
+    shape = *np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], units
+    rows = rearrange(layer.graph, left, a, interim(left)) if options.AdjX() else left
+    filters = Filters(weights, multiplies_scales_in_float32=layer.stored(1).scales.size == 1)
+    return linear.dense(layer.graph, rows, filters, Clamp.of(like), shaped(like, shape))
+
+
+@converts("AVERAGE_POOL_2D MAX_POOL_2D", note="Any window, stride and padding.")
+def _pool(layer: Layer) -> Tensor:
+    source, options = layer.input(), layer.options("Pool2D")
+    window = _window(source.shape, options, (options.FilterHeight(), options.FilterWidth()), (1, 1))
+    target = shaped(layer.like(source), (*window.output_shape, source.shape[3]))
+    kind: Literal["average", "max"] = "max" if layer.label == "MAX_POOL_2D" else "average"
+    return linear.pool(layer.graph, kind, source, window, layer.clamp(options, target), target)
+
+
+def _matrices(shape: Sequence[int], *, swap: bool) -> View:
+    require(len(shape) >= 2, "an operand is not a matrix")
+    *batches, rows, columns = range(len(shape))
+    return View.of(shape).transposed([*batches, *((columns, rows) if swap else (rows, columns))])
+
+
+def _window(
+    shape: Sequence[int], options: Any, taps: Sequence[int], dilation: Sequence[int]
+) -> Window:
+    require(len(shape) == 4, "its image does not have four dimensions")
+    require(options.Padding() in (tflite.Padding.SAME, tflite.Padding.VALID), "unknown padding")
+    linear.check_steps(*taps, *dilation, options.StrideH(), options.StrideW())
+    axis = Axis.same if options.Padding() == tflite.Padding.SAME else Axis.valid
+    rows = axis(shape[1], taps[0], options.StrideH(), dilation[0])
+    return Window(shape[0], rows, axis(shape[2], taps[1], options.StrideW(), dilation[1]))

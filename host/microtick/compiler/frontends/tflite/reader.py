@@ -1,0 +1,177 @@
+"""A TFLite flatbuffer as plain values, with every index, length and scale checked."""
+
+import math
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tflite
+
+from microtick.compiler import limits
+from microtick.compiler.frontends.common.refusal import require, within_limit
+from microtick.compiler.graph import Array
+from microtick.model import DTYPE_BYTES
+
+_TYPE_NAMES = {n: name.lower() for name, n in vars(tflite.TensorType).items() if name.isupper()}
+_OPTION_NAMES = {name: n for name, n in vars(tflite.BuiltinOptions).items() if name[0].isupper()}
+_STORED_BITS = {"float16": 16, "bfloat16": 16, "int4": 4} | {
+    t: 8 * n for t, n in DTYPE_BYTES.items()
+}
+# A table with no fields, which reads as the schema's defaults, and where it starts.
+_EMPTY_TABLE = struct.pack("<HHi", 4, 4, 4), 4
+_NAME_LENGTH = 500
+
+
+@dataclass(frozen=True, eq=False)
+class StoredTensor:
+    name: str
+    shape: tuple[int, ...]
+    open_axes: tuple[int, ...]
+    """Those whose extent the exporter did not know."""
+    dtype: str
+    scales: Array
+    zero_points: Array
+    quantized_axis: int
+    raw: Array | None
+    """A constant's bytes."""
+    is_variable: bool
+    is_sparse: bool
+
+    def values(self) -> Array:
+        """A constant's, with types that C lacks widened."""
+        assert self.raw is not None
+        if self.dtype == "int4":
+            nibbles: Array = np.stack([self.raw << 4, self.raw], axis=1).view(np.int8) >> 4
+            return np.reshape(nibbles.ravel()[: math.prod(self.shape)], self.shape)
+        if self.dtype == "bfloat16":
+            return (self.raw.view("<u2").astype("<u4") << 16).view("<f4").reshape(self.shape)
+        values = self.raw.view(self.dtype).reshape(self.shape)
+        return values.astype(np.float32) if self.dtype == "float16" else values
+
+
+@dataclass(frozen=True, eq=False)
+class StoredOperator:
+    label: str
+    is_custom: bool
+    inputs: tuple[int, ...]
+    """-1 for one that is left out."""
+    outputs: tuple[int, ...]
+    table: Any
+
+    def options(self, name: str) -> Any:
+        """The schema's table of that name, with its defaults if the file has none."""
+        stored = self.table.BuiltinOptions()
+        is_present = stored is not None and self.table.BuiltinOptionsType() == _OPTION_NAMES[name]
+        options = getattr(tflite, name)()
+        options.Init(*((stored.Bytes, stored.Pos) if is_present else _EMPTY_TABLE))
+        return options
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    tensors: tuple[StoredTensor, ...]
+    operators: tuple[StoredOperator, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+class Reader:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._model = tflite.Model.GetRootAs(data, 0)
+        # Tables may share vectors, so a small file could otherwise ask for endless reading.
+        self._unread_bytes = 4 * len(data) + limits.MIB
+        require(self._model.Version() == 3, "its schema version is not 3")
+
+    def subgraph(self, index: int) -> Subgraph:
+        require(0 <= index < self._model.SubgraphsLength(), "a subgraph is missing")
+        graph = self._model.Subgraphs(index)
+        count = graph.TensorsLength()
+        require(max(count, graph.OperatorsLength()) < len(self._data), "a list runs past its end")
+        within_limit(graph.OperatorsLength(), limits.MAX_OPERATORS, "operators")
+        within_limit(count, limits.MAX_TENSORS, "tensors")
+        return Subgraph(
+            tuple(self._tensor(graph.Tensors(i), i) for i in range(count)),
+            tuple(
+                self._operator(graph.Operators(i), count) for i in range(graph.OperatorsLength())
+            ),
+            self._indices(graph.InputsAsNumpy(), range(count)),
+            self._indices(graph.OutputsAsNumpy(), range(count)),
+        )
+
+    def _operator(self, operator: Any, tensor_count: int) -> StoredOperator:
+        require(operator.OpcodeIndex() < self._model.OperatorCodesLength(), "an opcode is missing")
+        code = self._model.OperatorCodes(operator.OpcodeIndex())
+        builtin = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        is_custom = builtin == tflite.BuiltinOperator.CUSTOM
+        label = tflite.BUILTIN_OPCODE2NAME.get(builtin, f"BUILTIN_{builtin}")
+        return StoredOperator(
+            self._text(code.CustomCode()) or label if is_custom else label,
+            is_custom,
+            self._indices(operator.InputsAsNumpy(), range(-1, tensor_count)),
+            self._indices(operator.OutputsAsNumpy(), range(tensor_count)),
+            operator,
+        )
+
+    def _tensor(self, tensor: Any, index: int) -> StoredTensor:
+        within_limit(tensor.ShapeLength(), limits.MAX_RANK, "dimensions in one tensor")
+        shape = tuple(self._vector(tensor.ShapeAsNumpy()).tolist())
+        require(min(shape, default=0) >= -1, f"tensor {index} has a negative dimension")
+        signature = self._vector(tensor.ShapeSignatureAsNumpy())[: len(shape)].tolist()
+        open_axes = sorted({a for dims in (shape, signature) for a, n in enumerate(dims) if n < 0})
+        shape = tuple(map(abs, shape))
+        dtype = _TYPE_NAMES.get(tensor.Type(), f"type {tensor.Type()}")
+        quantization = tensor.Quantization()
+        scales = self._vector(quantization and quantization.ScaleAsNumpy())
+        zero_points = self._vector(quantization and quantization.ZeroPointAsNumpy())
+        raw, is_sparse = self._buffer(tensor.Buffer()), tensor.Sparsity() is not None
+        if raw is not None and dtype in _STORED_BITS and not is_sparse:
+            nbytes = -(-math.prod(shape) * _STORED_BITS[dtype] // 8)
+            require(len(raw) >= nbytes, f"tensor {index} has fewer values than its shape")
+            raw = raw[:nbytes]
+        elif raw is None and 0 in shape:
+            raw = np.zeros(0, np.uint8)
+        return StoredTensor(
+            self._text(tensor.Name()) or f"tensor_{index}",
+            shape,
+            tuple(open_axes),
+            dtype,
+            scales,
+            zero_points if zero_points.size else np.zeros(1, np.int64),
+            quantization.QuantizedDimension() if quantization else 0,
+            raw,
+            tensor.IsVariable(),
+            is_sparse,
+        )
+
+    def _buffer(self, index: int) -> Array | None:
+        require(index < max(self._model.BuffersLength(), 1), "a buffer is missing")
+        if not self._model.BuffersLength():
+            return None
+        buffer = self._model.Buffers(index)
+        if buffer.Offset() > 1:  # stored after the flatbuffer
+            return np.frombuffer(self._data, np.uint8, buffer.Size(), buffer.Offset())
+        raw: Array | None = buffer.DataAsNumpy() if buffer.DataLength() else None
+        return raw
+
+    def _indices(self, vector: Any, valid: range) -> tuple[int, ...]:
+        indices = self._vector(vector)
+        within_limit(len(indices), limits.MAX_OPERANDS, "inputs or outputs in one place")
+        require(all(index in valid for index in indices.tolist()), "a tensor is missing")
+        return tuple(indices.tolist())
+
+    def _vector(self, vector: Any) -> Array:
+        """The generated accessors give 0 for a vector that is absent."""
+        if not isinstance(vector, np.ndarray):
+            return np.zeros(0, np.int32)
+        self._count(vector.nbytes)
+        return vector
+
+    def _text(self, text: bytes | None) -> str:
+        self._count(len(text or b""))
+        return (text or b"")[:_NAME_LENGTH].decode(errors="replace")
+
+    def _count(self, nbytes: int) -> None:
+        self._unread_bytes -= nbytes
+        require(self._unread_bytes >= 0, "its tables overlap")

@@ -1,0 +1,53 @@
+"""TFLite's operators that work along axes."""
+
+from microtick.compiler.frontends.common import arithmetic
+from microtick.compiler.frontends.common.assembler import shaped
+from microtick.compiler.frontends.common.movement import resolve_axis
+from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.common.registry import NUMBERS
+from microtick.compiler.frontends.tflite.layer import Layer, converts
+from microtick.compiler.graph import Tensor
+from microtick.compiler.operators.log_softmax import OUTPUT_QUANTIZATION, LogSoftmax
+from microtick.compiler.operators.reduce import ArgExtreme
+
+_KINDS: dict[str, arithmetic.ReductionKind] = {
+    "MEAN": "mean",
+    "SUM": "sum",
+    "REDUCE_MAX": "max",
+    "REDUCE_MIN": "min",
+}
+
+
+@converts(" ".join(_KINDS), note="Over any axes.")
+def _reduce(layer: Layer) -> Tensor:
+    source, kind, keep = layer.input(), _KINDS[layer.label], layer.options("Reducer").KeepDims()
+    return arithmetic.reduce(layer.graph, kind, source, layer.integers(1), keep, layer.like(source))
+
+
+@converts("ARG_MAX ARG_MIN", NUMBERS, "To int32 or int64.")
+def _arg_extreme(layer: Layer) -> Tensor:
+    source, like, (axis,) = layer.input(), layer.declared(), layer.integers(1)
+    require(like.dtype in ("int32", "int64"), "its output is not int32 or int64")
+    axes = (resolve_axis(axis, len(source.shape)),)
+    op = ArgExtreme(axes, "max" if layer.label == "ARG_MAX" else "min")
+    shape = arithmetic.reduced_shape(source.shape, axes, keep=False)
+    return layer.graph.add(op, [source], shaped(like, shape))
+
+
+@converts("SOFTMAX", note="An int8 input may have an int16 output.")
+def _softmax(layer: Layer) -> Tensor:
+    source = layer.input()
+    is_widening = (source.dtype, layer.declared().dtype) == ("int8", "int16")
+    like = layer.declared() if is_widening else layer.like(source)
+    return arithmetic.softmax(layer.graph, source, layer.options("Softmax").Beta(), like)
+
+
+@converts("LOG_SOFTMAX")
+def _log_softmax(layer: Layer) -> Tensor:
+    source = layer.input()
+    like = layer.like(source)
+    require(source.shape, "it has no axis")
+    if source.dtype == "int8":
+        arithmetic.quantization_of(source)
+        supported(like.quantization == OUTPUT_QUANTIZATION, "its output does not span -16 to 0")
+    return layer.graph.add(LogSoftmax(), [source], shaped(like, source.shape))

@@ -1,0 +1,116 @@
+"""TFLite's operators with memory: resource variables, and the fused LSTM."""
+
+import math
+
+import numpy as np
+import tflite
+
+from microtick.compiler.frontends.common.arithmetic import quantization_of
+from microtick.compiler.frontends.common.assembler import shaped
+from microtick.compiler.frontends.common.linear import RUN_IN_FLOAT, checked_bias, sum_rescale
+from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.common.registry import ANY
+from microtick.compiler.frontends.tflite.layer import Layer, converts
+from microtick.compiler.graph import Tensor
+from microtick.compiler.operators.layout import Copy
+from microtick.compiler.operators.lstm import GATE_SCALE, GateWeights, Lstm
+
+_VARIABLES = "State lives in the arena from one inference to the next, until a reset."
+# Positions among the LSTM's inputs.
+_FROM_INPUT, _FROM_HIDDEN, _BIASES = range(1, 5), range(5, 9), range(12, 16)
+_HIDDEN, _CELL = 18, 19
+_VARIANTS = {"peepholes": (9, 10, 11), "a projection": (16, 17), "layer norm": (20, 21, 22, 23)}
+
+
+@converts("CALL_ONCE", ANY, "Must set variables to constants, which become their initial state.")
+def _call_once(layer: Layer) -> list[Tensor]:
+    require(layer.scope.initialise, "an initialiser calls another")
+    assert layer.scope.initialise
+    layer.scope.initialise(layer.options("CallOnce").InitSubgraphIndex())
+    return []
+
+
+@converts("VAR_HANDLE", ANY, _VARIABLES)
+def _handle(layer: Layer) -> list[Tensor]:
+    options, (index,) = layer.options("VarHandle"), layer.operator.outputs
+    layer.scope.handles[index] = repr((options.Container() or b"", options.SharedName())).encode()
+    return []
+
+
+def _variable(layer: Layer, like: Tensor) -> Tensor:
+    variables, name = layer.scope.variables, layer.scope.handles[layer.index(0)]
+    if name not in variables:
+        variables[name] = layer.graph.add_state(like)
+    variable = variables[name]
+    require((variable.size, variable.dtype) == (like.size, like.dtype), "a variable changes shape")
+    return variable
+
+
+@converts("READ_VARIABLE", ANY, _VARIABLES)
+def _read(layer: Layer) -> Tensor:
+    supported(layer.scope.initialise, "the initialiser reads a variable")
+    like = layer.declared()
+    return layer.graph.add(Copy(), [_variable(layer, like)], like)
+
+
+@converts("ASSIGN_VARIABLE", ANY, _VARIABLES)
+def _assign(layer: Layer) -> list[Tensor]:
+    value = layer.operand(1)
+    variable = _variable(layer, value)
+    if layer.scope.initialise:
+        layer.graph.add(Copy(), [value], variable)
+    else:
+        supported(value.data is not None, "a variable's first value is not a constant")
+        layer.graph.state[variable] = np.reshape(np.asarray(value.data), variable.shape)
+    return []
+
+
+@converts(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    note="Four gates with tanh, and no peepholes, projection or layer norm. Its state lives on.",
+)
+def _lstm(layer: Layer) -> Tensor:
+    source, options = layer.input(), layer.options("UnidirectionalSequenceLSTM")
+    for variant, positions in _VARIANTS.items():
+        supported(not any(map(layer.has, positions)), f"an LSTM with {variant} is not supported")
+    supported(layer.has(_FROM_INPUT[0]), "an LSTM with no input gate is not supported")
+    is_tanh = options.FusedActivationFunction() == tflite.ActivationFunctionType.TANH
+    supported(is_tanh, "its activation is not tanh")
+    hidden, cell = layer.operand(_HIDDEN), layer.operand(_CELL)
+    require(hidden is not cell and {hidden, cell} <= layer.graph.state.keys(), "it has no state")
+    *outer, depth = source.shape
+    batches, steps = reversed(outer) if options.TimeMajor() else outer
+    units = hidden.shape[-1]
+    require(hidden.size == cell.size == batches * units, "its state does not match its input")
+    cell_type = "float32" if source.dtype == "float32" else "int16"
+    require((hidden.dtype, cell.dtype) == (source.dtype, cell_type), "its state has another type")
+    if source.dtype == "int8":
+        supported(
+            quantization_of(hidden).scale > 2.0**-24 and 2.0**-24 < quantization_of(cell).scale < 1,
+            "its state has a scale that is out of range",
+        )
+    op = Lstm(
+        _gates(layer, _FROM_INPUT, source, (units, depth)),
+        _gates(layer, _FROM_HIDDEN, hidden, (units, units)),
+        np.stack([checked_bias(layer.bias(n, source), units, source) for n in _BIASES]),
+        batches,
+        steps,
+        options.TimeMajor(),
+        options.CellClip() if options.CellClip() > 0 else math.inf,
+    )
+    target = shaped(layer.like(source), (*outer, units))
+    return layer.graph.add_many(op, [source, hidden, cell], [target, hidden, cell])[0]
+
+
+def _gates(layer: Layer, positions: range, vector: Tensor, shape: tuple[int, int]) -> GateWeights:
+    gates = [layer.weights(position) for position in positions]
+    require(all(gate.shape == shape for gate in gates), "its weights do not match its state")
+    layer.graph.store(len(gates) * math.prod(shape) * (4 if vector.dtype == "float32" else 1))
+    if vector.dtype == "float32":
+        if any(gate.scales is not None for gate in gates):
+            layer.graph.note(RUN_IN_FLOAT)
+        return GateWeights(np.stack([gate.real() for gate in gates]))
+    scales = np.stack([gate.channel_scales() for gate in gates])
+    supported(not np.ptp(scales, axis=1).any(), "its weights are quantised per channel")
+    rescale = sum_rescale(vector, scales[:, 0], GATE_SCALE, in_float32=True)
+    return GateWeights(np.stack([gate.values for gate in gates]), rescale)
