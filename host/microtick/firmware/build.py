@@ -179,11 +179,11 @@ class _Build:
             log.write(finished.output)
         if finished.status != 0:
             fit.check_link(finished.output, self._manifest.model_name, self._board)
-            cause = _first_complaint(finished.output) if finished.status else "it did not end"
+            cause = first_complaint(finished.output) if finished.status else "it did not end"
             raise ToolError(f"the build failed: {cause} (log: {self._log})", kind="build")
 
 
-def _first_complaint(output: str) -> str:
+def first_complaint(output: str) -> str:
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     for index, line in enumerate(lines):
         is_command = " -o " in line

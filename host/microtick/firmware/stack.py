@@ -11,8 +11,8 @@ _FUNCTION = re.compile(r'node: \{ title: "([^"]+)" label: "[^"]*\\n(\d+) bytes \
 _CALL = re.compile(r'edge: \{ sourcename: "([^"]+)" targetname: "([^"]+)"')
 _INDIRECT = "__indirect_call"
 
-# GCC reports 0 for a naked function, whatever its assembly pushes.
-_NAKED_BYTES = 64
+# GCC reports 0 for a naked function. Pushing every callee-saved register takes 100 bytes.
+_NAKED_BYTES = 128
 # The compiler has no data on libraries. These cover newlib's and picolibc's deepest routines.
 _HELPER_BYTES = 64
 _LIBRARY_BYTES = 512

@@ -38,7 +38,7 @@ def find_toolchain(platform: Platform, board: Board, zephyr_base: Path | None) -
     cmake, ninja = tools.CMAKE.require(), tools.NINJA.require()
     options = ("-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}", f"-DCMAKE_C_COMPILER={compiler}")
     flags = [os.environ.get(name, "") for name in ("CFLAGS", "LDFLAGS") if platform == "host"]
-    return Toolchain(cmake, options, dict(os.environ), f"{platform} {_stamp(compiler)} {flags}")
+    return Toolchain(cmake, options, dict(os.environ), f"{platform} {stamp(compiler)} {flags}")
 
 
 def _zephyr(board: Board, workspace: Workspace) -> Toolchain:
@@ -48,11 +48,11 @@ def _zephyr(board: Board, workspace: Workspace) -> Toolchain:
     env = workspace.environment()
     chosen = [env.get(name) for name in _ZEPHYR_VARIABLES]
     gcc = tools.ARM_GCC.find()
-    identity = f"{board.zephyr.board} {workspace.state} {chosen} {gcc and _stamp(gcc)}"
+    identity = f"{board.zephyr.board} {workspace.state} {chosen} {gcc and stamp(gcc)}"
     options = ("--no-sysbuild", "--pristine=never", "-b", board.zephyr.board)
     return Toolchain(cmake, options, env, identity, workspace)
 
 
-def _stamp(program: Path) -> str:
+def stamp(program: Path) -> str:
     status = program.stat()
     return f"{program.resolve()} {status.st_size} {status.st_mtime_ns}"
