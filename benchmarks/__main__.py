@@ -1,0 +1,71 @@
+"""python -m benchmarks"""
+
+import os
+import platform
+from pathlib import Path
+
+import click
+
+from benchmarks import figures, table
+from benchmarks.turnaround import measure_turnaround
+from microtick import MicrotickError
+
+PEERS = figures.load_baselines()
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(PEERS)), metavar="[MODEL]...")
+@click.option(
+    "--models",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    envvar="MICROTICK_TEST_MODELS",
+    default=figures.FOLDER.parents[1] / "shared" / "models",
+    show_envvar=True,
+    help="The folder that holds the models.",
+)
+@click.option(
+    "--turnaround/--no-turnaround",
+    default=None,
+    help="Time the command line too. By default only when no model is named.",
+)
+@click.option("--record", is_flag=True, help="Store the figures for CI and docs/performance.md.")
+def main(names: tuple[str, ...], folder: Path, turnaround: bool | None, record: bool) -> None:
+    """Measures the benchmark models, or the named ones, and prints them beside the peer."""
+    recorded, measured = figures.load_record(), figures.Record()
+    for name in names or PEERS:
+        click.echo(f"measuring {name}", err=True)
+        try:
+            ours, measured.compiler = figures.measure(
+                folder / f"{name}.tflite", list(PEERS[name].instructions)
+            )
+        except MicrotickError as error:
+            raise click.ClickException(f"{name}: {error}") from error
+        measured.models[name] = ours
+        if name in recorded.models:
+            for regression in figures.regressions(recorded.models[name], ours):
+                click.echo(f"{name}: {regression}", err=True)
+    if not names if turnaround is None else turnaround:
+        measured.turnaround_s = measure_turnaround(folder / "kws.tflite")
+        measured.machine = f"{os.cpu_count()} {platform.machine()} cores, {platform.system()}"
+    click.echo(table.render(measured, PEERS), nl=False)
+    if record:
+        _store(measured, recorded)
+
+
+def _store(measured: figures.Record, recorded: figures.Record) -> None:
+    """What was not measured this time stays as it was recorded."""
+    if measured.compiler != recorded.compiler and recorded.models.keys() - measured.models.keys():
+        raise click.ClickException(
+            f"the other figures on record are from {recorded.compiler}; record all the models"
+        )
+    timed = measured if measured.turnaround_s else recorded
+    merged = figures.Record(
+        measured.compiler, recorded.models | measured.models, timed.turnaround_s, timed.machine
+    )
+    page = table.page_with(table.render(merged, PEERS))
+    merged.save()
+    table.PAGE.write_text(page, encoding="utf-8")
+
+
+main(prog_name="python -m benchmarks")
