@@ -1,0 +1,106 @@
+"""Every fast kernel, on seeded random layers, against TensorFlow Lite Micro.
+
+MICROTICK_TEST_SEEDS=200 makes the sweep longer.
+"""
+
+import os
+
+import pytest
+
+from compiler.random_layers import RandomModel
+from microtick.compiler import CompileOptions, compile_model
+from modelkit.oracle import assert_same, oracle_outputs, varied_samples
+from modelkit.running import run_models
+
+SEEDS = range(int(os.environ.get("MICROTICK_TEST_SEEDS", "10")))
+
+
+def conv(model):
+    return [model.conv(model.input())]
+
+
+def depthwise(model):
+    return [model.depthwise(model.input())]
+
+
+def wide_depthwise(model):
+    """Rows further apart than a load's offset reaches."""
+    shape = (1, model.between(3, 5), model.between(14, 40), model.pick(96, 130, 257))
+    return [model.depthwise(model.input(shape), multiplier=1)]
+
+
+def fully_connected(model):
+    depth = model.pick(model.between(1, 40), model.between(120, 300), model.between(900, 1500))
+    return [model.fully_connected(model.input((model.pick(1, 1, model.between(2, 9)), depth)))]
+
+
+def pool(model):
+    return [model.pool(model.input())]
+
+
+def add(model):
+    a = model.input()
+    return [model.add(a, model.pick(a, *[model.input(model.writer.shape(a))] * 4))]
+
+
+def residual_block(model):
+    x = model.conv(model.input(), taps=(1, 1))
+    inner = model.depthwise(model.conv(x, plain=True), multiplier=1, plain=True)
+    y = model.conv(inner, channels=model.writer.shape(x)[3], plain=True)
+    return [model.pool(model.add(x, y))]
+
+
+def pruned_chain(model):
+    x = model.conv(model.input(), channels=model.between(8, 24), dead=0.6)
+    x = model.pick(model.pool, lambda x: model.depthwise(x, multiplier=1))(x)
+    branch = model.conv(x, channels=model.between(8, 24), dead=0.6)
+    return [model.conv(branch, dead=0.3), *model.pick([], [], [x], [model.conv(x, dead=0.6)])]
+
+
+def padded_and_rectified(model):
+    layer = model.pick(model.conv, model.depthwise)
+    return [model.relu(model.relu(layer(model.pad(model.input()))))]
+
+
+INT8_ONLY = [wide_depthwise, pool, add, pruned_chain]
+ANY_TYPE = [conv, depthwise, fully_connected, residual_block, padded_and_rectified]
+
+
+def check(build, dtype, isa, seeds, folder, flags=("-O2",)):
+    """Each seed takes another of the layers' candidates, so that all kernels get their turn."""
+    cases, expected = [], []
+    for seed in seeds:
+        random = RandomModel([seed, len(isa)], dtype)
+        outputs = build(random)
+        path = folder / f"case_{seed}.tflite"
+        path.write_bytes(random.to_bytes(*outputs))
+        model = compile_model(path, CompileOptions(isa))
+        if seed % 2:
+            choices = ((layer.signature, random.pick(*layer.candidates)) for layer in model.layers)
+            model = compile_model(path, CompileOptions(isa, kernels=tuple(choices)))
+        samples = varied_samples(model.inputs, 4, seed)
+        cases.append((model, samples))
+        expected.append(oracle_outputs(path.read_bytes(), samples, len(outputs)))
+    results = run_models(cases, folder, flags)
+    for (model, _), actual, wanted in zip(cases, results, expected, strict=True):
+        layers = "; ".join(f"{layer.signature} by {layer.kernel}" for layer in model.layers)
+        assert_same(actual, wanted, f"{model.name}: {layers}")
+
+
+@pytest.mark.parametrize("isa", ["portable", "dsp", "helium"])
+@pytest.mark.parametrize("build", ANY_TYPE + INT8_ONLY)
+def test_int8_kernels_are_bit_exact(build, isa, tmp_path):
+    seeds = SEEDS if build in (conv, depthwise, fully_connected) else SEEDS[: len(SEEDS) // 2]
+    check(build, "int8", isa, seeds, tmp_path)
+
+
+@pytest.mark.parametrize("isa", ["portable", "dsp"])
+@pytest.mark.parametrize("build", ANY_TYPE)
+def test_float_kernels_are_within_the_tolerance(build, isa, tmp_path):
+    check(build, "float32", isa, SEEDS[: len(SEEDS) // 4], tmp_path)
+
+
+@pytest.mark.parametrize("isa", ["dsp", "helium"])
+@pytest.mark.parametrize("flags", ["-O0 -g", "-Os -ffreestanding", "-O3 -fno-omit-frame-pointer"])
+def test_kernels_build_and_agree_under_any_flags(flags, isa, tmp_path):
+    check(residual_block, "int8", isa, range(2), tmp_path, flags.split())
