@@ -66,7 +66,7 @@ INT8_ONLY = [wide_depthwise, pool, add, pruned_chain]
 ANY_TYPE = [conv, depthwise, fully_connected, residual_block, padded_and_rectified]
 
 
-def check(build, dtype, isa, seeds, folder, flags=("-O2",)):
+def check(build, dtype, isa, seeds, folder, flags=()):
     """Each seed takes another of the layers' candidates, so that all kernels get their turn."""
     cases, expected = [], []
     for seed in seeds:

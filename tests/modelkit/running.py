@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 WARNINGS = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
+# Unoptimised, since instrumented code takes long to optimise and they find as much without.
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # Instruction set: QEMU machine, compiler flags, and the address of some megabytes of RAM.
 MACHINES = {
@@ -32,7 +33,7 @@ __asm__(".pushsection .rodata\\nsamples: .incbin \\"inputs.bin\\"\\n.popsection"
 """
 
 
-def run_models(cases, folder, flags=("-O2",)):
+def run_models(cases, folder, flags=()):
     """Outputs as [case][sample][output], for (model, samples) cases of one instruction set.
 
     A sample is a list of inputs. State is reset once, and lives on across a case's samples.
@@ -57,7 +58,7 @@ def run_models(cases, folder, flags=("-O2",)):
         machine, cpu, ram = MACHINES[isa]
         (folder / "link.ld").write_text(LINKER_SCRIPT.format(ram=ram))
         link = ["-nostartfiles", "-Tlink.ld", "--specs=nano.specs", "-Wl,--no-warn-rwx-segments"]
-        _call(["arm-none-eabi-gcc", *cpu.split(), *link, *common], folder)
+        _call(["arm-none-eabi-gcc", *cpu.split(), "-O2", *link, *common], folder)
         qemu = f"qemu-system-arm -M {machine} -display none -nic none -semihosting -kernel program"
         _call(qemu.split(), folder)
     with (folder / "outputs.bin").open("rb") as saved:

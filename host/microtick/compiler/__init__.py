@@ -77,9 +77,3 @@ def _own_key() -> str:
     files = [path for path in package.rglob("*") if path.suffix in (".py", ".h", ".jinja")]
     files.append(package.parent / "model.py")
     return content_key(*(path.read_bytes() for path in sorted(files)))
-
-
-def run_on_vm(
-    source: Path | RelaxModule, options: CompileOptions, inputs: Sequence["NDArray[Any]"]
-) -> list["NDArray[Any]"]:
-    return load_on_vm(source, options)(inputs)
