@@ -12,8 +12,8 @@ from microtick import process, resources, tools
 from microtick.cache import cached_folder, content_key
 from microtick.errors import ToolError
 from microtick.firmware import MODEL_FLAGS
-from microtick.firmware.build import _first_complaint
-from microtick.firmware.toolchain import _stamp
+from microtick.firmware.build import first_complaint
+from microtick.firmware.toolchain import stamp
 from microtick.model import CompiledModel
 
 # As in image.ld.
@@ -64,11 +64,11 @@ def build_image(model: CompiledModel, flags: Sequence[str] = ()) -> Image:
         if built.status != 0:
             log = folder / "build.log"
             log.write_text(built.output, encoding="utf-8")
-            cause = _first_complaint(built.output) if built.status else "it did not end"
+            cause = first_complaint(built.output) if built.status else "it did not end"
             raise ToolError(f"the estimate's build failed: {cause} (log: {log})", kind="build")
 
     texts = (part for item in sorted(files.items()) for part in item)
-    key = content_key(_stamp(compiler), *arguments, *texts)
+    key = content_key(stamp(compiler), *arguments, *texts)
     return read_image(cached_folder("estimates", key, build) / "image.elf")
 
 
