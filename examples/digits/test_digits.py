@@ -19,7 +19,7 @@ def test_it_fits_our_memory(microtick):
 
 def test_it_is_fast_enough(microtick):
     result = microtick.benchmark(MODEL)
-    limits = {"instructions": 400_000, "cycles": 600_000, "nanoseconds": 5_000_000}
+    limits = {"instructions": 300_000, "cycles": 500_000, "nanoseconds": 5_000_000}
     assert result.latency.median < limits[result.clock.unit]
 
 

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 from matplotlib.image import imread
+from rich.console import Console
 
 import microtick
 from microtick.cli.common import show
@@ -88,6 +89,14 @@ def test_names_cannot_steer_the_terminal(awkward, capfd):
     shown = capfd.readouterr().out
     assert SHOWN in shown
     assert "\x1b" not in shown
+
+
+def test_a_narrow_terminal_shows_each_figure_whole(awkward):
+    console = Console(width=60, record=True)
+    console.print(*terminal.view([tables.layer_table(awkward)]))
+    words = console.export_text().split()
+    for layer in awkward.layers:
+        assert {layer.op, f"{layer.median:,}", f"{layer.macs:,}"} <= set(words)
 
 
 @pytest.fixture

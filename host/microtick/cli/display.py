@@ -1,5 +1,6 @@
 """Progress and logs, which go to standard error."""
 
+import io
 import logging
 import sys
 import threading
@@ -30,6 +31,8 @@ def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
     stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows cannot hold every name
+        stream.reconfigure(errors="backslashreplace")
     width = None if stream.isatty() else _PIPE_COLUMNS
     return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
 

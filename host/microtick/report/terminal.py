@@ -1,13 +1,17 @@
 """Tables on a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import rich.box
 import rich.table
-from rich.console import RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
 from microtick.report.text import Table
+
+_COLUMN_GAP = 2
 
 
 def view(tables: Iterable[Table]) -> list[RenderableType]:
@@ -18,7 +22,7 @@ def view(tables: Iterable[Table]) -> list[RenderableType]:
         if table.title:
             parts.append(Text(table.title, style="bold"))
         if table.rows:
-            parts.append(_grid(table) if table.header else _facts(table))
+            parts.append(_Grid(table) if table.header else _facts(table))
     return parts
 
 
@@ -27,17 +31,38 @@ def _facts(table: Table) -> str:
     return "\n".join(f"  {label:{width}}  {value}" for label, value in table.rows)
 
 
-def _grid(table: Table) -> rich.table.Table:
-    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
-    for index, heading in enumerate(table.header):
-        # On a narrow terminal text folds, so that no figure is cut.
-        is_text = index < table.text_columns
-        grid.add_column(
-            Text(heading),
-            justify="left" if is_text else "right",
-            overflow="fold",
-            no_wrap=not is_text or heading == "#",
-        )
-    for row in table.rows:
-        grid.add_row(*map(Text, row))
-    return grid
+@dataclass(frozen=True)
+class _Grid:
+    """A table that is too wide continues below itself, so that no cell is cut or folded."""
+
+    table: Table
+
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
+        first, *others = self._parts(options.max_width)
+        yield self._draw(first)
+        for columns in others:
+            yield ""
+            yield self._draw(columns)
+
+    def _parts(self, most_width: int) -> list[list[int]]:
+        """The columns of each part, of which the first is always the table's own first."""
+        columns = zip(self.table.header, *self.table.rows, strict=True)
+        widths = [max(map(cell_len, cells)) + _COLUMN_GAP for cells in columns]
+        parts = [[0]]
+        for index in range(1, len(widths)):
+            if parts[-1] != [0] and sum(widths[i] for i in (*parts[-1], index)) > most_width:
+                parts.append([0])
+            parts[-1].append(index)
+        return parts
+
+    def _draw(self, columns: list[int]) -> rich.table.Table:
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
+        for index in columns:
+            is_text = index < self.table.text_columns
+            heading = Text(self.table.header[index])
+            grid.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+        for row in self.table.rows:
+            grid.add_row(*(Text(row[index]) for index in columns))
+        return grid
