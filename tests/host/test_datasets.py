@@ -24,12 +24,18 @@ def test_an_npz_gives_samples_and_labels(tmp_path, labels):
     assert data.labels == [2, 0, 1]
 
 
+@pytest.mark.parametrize("targets", [["yes", "no", "up"], [0, -1, 0.5]])
+def test_targets_that_are_no_classes_give_no_labels_and_a_note(tmp_path, targets):
+    np.savez(tmp_path / "set.npz", x=SAMPLES, y=targets)
+    data = read_dataset(tmp_path / "set.npz", [TENSOR], None)
+    assert data.labels is None
+    assert "no 'y' of class numbers" in data.notes[0]
+
+
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
         ({"x": SAMPLES, "y": [1, 2]}, r"number of samples: \[3, 2\]"),
-        ({"x": SAMPLES, "y": ["yes", "no", "up"]}, "class numbers"),
-        ({"x": SAMPLES, "y": [0, -1, 0.5]}, "class numbers"),
         ({"x": SAMPLES[:0]}, "one or more samples"),
         ({"x": SAMPLES.T}, "along its first axis"),
     ],

@@ -5,7 +5,7 @@ import pytest
 
 from microtick.compiler import CompileOptions, compile_model
 from microtick.inputs import seeded_inputs
-from microtick.reference import Expected, Reference, find_mismatch, runtimes
+from microtick.reference import Expected, Reference, runtimes
 
 pytest.importorskip("tflite_micro")
 
@@ -70,6 +70,5 @@ def test_each_sample_of_a_stateful_model_starts_from_the_initial_state(models):
     ],
 )
 def test_integers_are_exact_and_floats_within_the_tolerance(expected, got, agrees):
-    tolerances = Expected.of("", [expected]).tolerances
-    mismatch = find_mismatch([np.array(got, expected.dtype)], [expected], tolerances)
+    mismatch = Expected.of("", [expected]).mismatch([np.array(got, expected.dtype)])
     assert (mismatch is None) == agrees

@@ -81,15 +81,18 @@ def test_benchmark_suggests_the_option_that_was_meant(example_model):
         microtick.benchmark(example_model, layer=True)
 
 
-def test_layers_add_up_to_the_uninstrumented_figure(cli, example_model):
-    plain = cli("run", example_model, *BARE, "--json", "-").json
-    result = cli("run", example_model, *BARE, "--layers", "--json", "-").json
+@pytest.mark.parametrize("mode", ["standalone", "rpc"])
+def test_layers_add_up_to_the_uninstrumented_figure(cli, example_model, mode):
+    run = ("run", example_model, *BARE, "--mode", mode)
+    plain = cli(*run, "--json", "-").json
+    result = cli(*run, "--layers", "--json", "-").json
+    assert result["mode"] == mode
     assert result["latency"]["median"] == plain["latency"]["median"]
     total = sum(layer["median"] for layer in result["layers"])
     assert total == pytest.approx(plain["latency"]["median"], rel=0.005)
     assert sum(layer["macs"] for layer in result["layers"]) == result["model"]["macs"]
 
-    lines = cli("run", example_model, *BARE, "--layers").stdout.splitlines()
+    lines = cli(*run, "--layers").stdout.splitlines()
     stem = result["layers"][0]["median"]
     expected = f"0 digits/stem/Relu CONV_2D 1x8x8x1 1x8x8x16 9,216 {stem:,} {stem / total:.1%}"
     assert f"{expected} {stem / 9216:.2f}" in [" ".join(line.split()) for line in lines]

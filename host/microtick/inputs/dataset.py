@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -22,9 +23,25 @@ class Dataset:
     """One array for each of the model's inputs, whose first axis is the sample."""
     labels: Sequence[int] | None
     notes: Sequence[str]
+    class_count: int | None = None
+    """Where the labels file gives it."""
+
+    def first(self, count: int | None) -> Self:
+        return replace(self, names=self.names[:count], labels=self.labels and self.labels[:count])
 
     def sample(self, index: int) -> list[Array]:
         return [values[index, ...] for values in self.inputs]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A row of a labels file."""
+
+    file: str
+    label: int
+    class_count: int | None = None
+    window_bytes: int | None = None
+    stride_bytes: int | None = None
 
 
 def read_dataset(path: Path, tensors: Sequence[TensorInfo], bin_dtype: str | None) -> Dataset:
@@ -56,20 +73,20 @@ def _from_arrays(path: Path, tensors: Sequence[TensorInfo]) -> Dataset:
     if len(set(counts)) > 1:
         raise input_error(f"the arrays of {path} differ in their number of samples: {counts}")
     notes = remarks(converted)
-    if labels is None and len(arrays) > len(tensors):
-        notes.append(f"{path} has no array 'y', so there are no labels")
-    names = [f"sample {index}" for index in range(counts[0])]
-    return Dataset(names, inputs, None if labels is None else _class_numbers(labels, path), notes)
+    classes = None if labels is None else _class_numbers(labels)
+    if classes is None and (labels is not None or len(arrays) > len(tensors)):
+        notes.append(f"no accuracy: {path} has no 'y' of class numbers from 0, or one-hot rows")
+    return Dataset([f"sample {index}" for index in range(counts[0])], inputs, classes, notes)
 
 
-def _class_numbers(labels: Array, path: Path) -> list[int]:
+def _class_numbers(labels: Array) -> list[int] | None:
     rows = np.atleast_1d(labels).reshape(len(np.atleast_1d(labels)), -1)
     if rows.dtype.kind in "biuf" and rows.size:
         if rows.shape[1] == 1 and (np.isfinite(rows) & (rows >= 0) & (rows % 1 == 0)).all():
             return [int(label) for label in rows[:, 0]]
         if np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
             return [int(label) for label in rows.argmax(axis=1)]
-    raise input_error(f"{path}['y'] must hold class numbers from 0, or one-hot rows")
+    return None
 
 
 def _from_folder(path: Path, tensor: TensorInfo, bin_dtype: str | None) -> Dataset:
@@ -77,15 +94,15 @@ def _from_folder(path: Path, tensor: TensorInfo, bin_dtype: str | None) -> Datas
     names: list[str] = []
     converted: list[Converted] = []
     labels: list[int] = []
+    entries = _entries(labels_file) if labels_file else []
     if labels_file is None:
         names = sorted(file.name for file in folder.iterdir() if _is_sample(file))
         converted = [read_tensor(folder / name, tensor, bin_dtype) for name in names]
-    else:
-        for name, label, window in _entries(labels_file):
-            samples = _samples_of(folder / name, window, tensor, bin_dtype)
-            names += [f"{name}, window {i}" for i in range(len(samples))] if window else [name]
-            converted += samples
-            labels += [label] * len(samples)
+    for entry in entries:
+        for index, sample in enumerate(_samples_of(folder / entry.file, entry, tensor, bin_dtype)):
+            names.append(f"{entry.file}, window {index}" if entry.window_bytes else entry.file)
+            converted.append(sample)
+            labels.append(entry.label)
     if not names:
         raise input_error(f"{path} has no samples; give .npy or .bin files and a y_labels.csv")
     # One remark of each kind stands for the whole set.
@@ -94,8 +111,9 @@ def _from_folder(path: Path, tensor: TensorInfo, bin_dtype: str | None) -> Datas
     if warned:
         warning = f"in {len(warned)} of {len(names)} samples, such as {warned[0].warning}"
         noted.append(replace(warned[0], note=None, warning=warning))
+    class_count = entries[0].class_count if entries else None
     inputs = np.stack([each.values for each in converted])
-    return Dataset(names, [inputs], labels or None, remarks(noted))
+    return Dataset(names, [inputs], labels or None, remarks(noted), class_count)
 
 
 def _is_sample(file: Path) -> bool:
@@ -113,7 +131,7 @@ def _labels_file(folder: Path) -> Path | None:
     return next(iter(found), None)
 
 
-def _entries(path: Path) -> list[tuple[str, int, tuple[int, int] | None]]:
+def _entries(path: Path) -> list[_Entry]:
     """Rows of `file,label`, or MLPerf Tiny's `file,classes,label[,window bytes,stride bytes]`."""
     text = read_text(path)
     readings = [list(split_rows(text, separator)) for separator in SEPARATORS]
@@ -127,9 +145,9 @@ def _entries(path: Path) -> list[tuple[str, int, tuple[int, int] | None]]:
                 f"{path} line {row.line} is not 'file,classes,label' or 'file,label', with a file "
                 "such as 0.bin and a class number from 0"
             )
-        name, *numbers = row.cells
-        label, *window = map(int, numbers[1:] or numbers)
-        entries.append((name, label, (window[0], window[1]) if window else None))
+        numbers = list(map(int, row.cells[1:]))
+        # The label is the second number, or the only one.
+        entries.append(_Entry(row.cells[0], *reversed(numbers[:2]), *numbers[2:]))
     return entries
 
 
@@ -140,11 +158,12 @@ def _is_entry(row: Row) -> bool:
 
 
 def _samples_of(
-    path: Path, window: tuple[int, int] | None, tensor: TensorInfo, bin_dtype: str | None
+    path: Path, entry: _Entry, tensor: TensorInfo, bin_dtype: str | None
 ) -> list[Converted]:
-    if window is None:
+    width, stride = entry.window_bytes, entry.stride_bytes
+    if width is None:
         return [read_tensor(path, tensor, bin_dtype)]
-    data, (width, stride) = read_bytes(path), window
+    data = read_bytes(path)
     if not stride or len(data) < width:
         raise input_error(f"{path} has no window of {width} bytes with a stride of {stride}")
     # Here the labels file itself says how wide a value is.

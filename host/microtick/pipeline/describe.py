@@ -97,7 +97,6 @@ def with_device(result: Result, measurement: Measurement) -> Result:
             stack_size_bytes=measurement.stack_size_bytes,
             stack_used_bytes=measurement.stack_used_bytes,
         ),
-        notes=result.notes + measurement.warnings,
         provenance=changed(
             result.provenance,
             build_id=measurement.build_id,

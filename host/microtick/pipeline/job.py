@@ -44,9 +44,14 @@ class Job:
     def note(self, *notes: str) -> None:
         self.update(notes=self.result.notes + notes)
 
+    def warn(self, *warnings: str) -> None:
+        for warning in warnings:
+            if warning not in self.result.notes:
+                _log.warning("%s", warning)
+                self.note(warning)
+
     def take_device_facts(self, measurement: Measurement) -> None:
-        for warning in measurement.warnings:
-            _log.warning("%s", warning)
+        self.warn(*measurement.warnings)
         self.result = describe.with_device(self.result, measurement)
 
     def finished(self) -> Result:

@@ -18,6 +18,7 @@ from microtick.firmware import (
     choose_platform,
     render_project,
 )
+from microtick.firmware.options import Mode
 from microtick.inputs import given_inputs, seeded_inputs
 from microtick.inputs.convert import Array
 from microtick.model import CompiledModel
@@ -33,6 +34,9 @@ class Target:
     board: Board
     firmware: FirmwareOptions
     device: DeviceOptions
+
+    def with_mode(self, mode: Mode) -> "Target":
+        return replace(self, firmware=replace(self.firmware, mode=mode))
 
 
 @dataclass(frozen=True)

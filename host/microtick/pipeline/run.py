@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ from microtick import budgets
 from microtick.boards import DEFAULT_BOARD, find_board
 from microtick.devices import start_device
 from microtick.errors import CheckError
-from microtick.firmware import build_cached
+from microtick.firmware import Image, build_cached
+from microtick.firmware.options import Mode
+from microtick.measure.fallback import Plan, measure
 from microtick.measure.measurement import Measurement
-from microtick.measure.standalone import measure_standalone
+from microtick.measure.session import RpcSession
 from microtick.pipeline import describe
 from microtick.pipeline.job import Job, to_arrays
 from microtick.pipeline.prepare import (
@@ -25,7 +28,7 @@ from microtick.pipeline.prepare import (
     render,
 )
 from microtick.pipeline.settings import Settings
-from microtick.pipeline.verify import verify
+from microtick.pipeline.verify import WRONG_OUTPUT, verify, with_first_layer
 from microtick.report.tables import budget_text
 from microtick.result import Result, Unit, changed
 
@@ -68,7 +71,13 @@ def _run(job: Job, path: Path, settings: Settings) -> None:
     estimate = _estimator(settings.estimate) if settings.estimate else None
     loaded = load_model(path, target.board, settings)
     sample = choose_sample(loaded, settings)
-    time_model(job, loaded, target, sample, settings)
+    try:
+        time_model(job, loaded, target, sample, settings)
+    except CheckError as error:
+        if error.kind != WRONG_OUTPUT:
+            raise
+        opening = _session(loaded, target, sample, settings)
+        raise with_first_layer(job, error, loaded, sample.inputs, opening) from None
     if estimate:
         estimate(job, loaded, sample)
     _hold_to_budgets(job, settings)
@@ -99,11 +108,24 @@ def time_model(
 def _measure(
     job: Job, loaded: Loaded, target: Target, sample: Sample, settings: Settings
 ) -> Measurement:
-    job.update(executor="aot", mode="standalone")
-    image = build_cached(render(loaded, target, sample), settings.zephyr_base)
-    job.result = describe.with_image(job.result, image)
+    def build(mode: Mode, fallback_reason: str | None) -> Image:
+        job.update(executor="aot", mode=mode, fallback_reason=fallback_reason)
+        image = build_cached(render(loaded, target.with_mode(mode), sample), settings.zephyr_base)
+        job.result = describe.with_image(job.result, image)
+        return image
+
+    timing = (settings.runs, settings.warmup, settings.layers, settings.timeout)
+    plan = Plan(loaded.model, sample.input_bytes, *timing)
+    return measure(settings.mode, plan, build, lambda image: start_device(image, target.device))
+
+
+@contextmanager
+def _session(
+    loaded: Loaded, target: Target, sample: Sample, settings: Settings
+) -> Iterator[RpcSession]:
+    image = build_cached(render(loaded, target.with_mode("rpc"), sample), settings.zephyr_base)
     with start_device(image, target.device) as device:
-        return measure_standalone(device, image, settings.timeout)
+        yield RpcSession(device, image, loaded.model, settings.timeout)
 
 
 def _hold_to_budgets(job: Job, settings: Settings) -> None:

@@ -1,48 +1,91 @@
 """A timing counts only if the output was right."""
 
+import logging
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
-from microtick.errors import CheckError
+from microtick import progress
+from microtick.errors import CheckError, MicrotickError
 from microtick.inputs.convert import Array
-from microtick.pipeline.job import Job
-from microtick.pipeline.prepare import Sample
-from microtick.reference import Expected, find_mismatch, largest_difference
-from microtick.result import Verification
+from microtick.measure.session import RpcSession
+from microtick.pipeline.job import Job, to_arrays
+from microtick.pipeline.prepare import Loaded, Sample, to_bytes
+from microtick.reference import Expected, largest_difference
+from microtick.report.text import layer_name
+from microtick.result import Verification, changed
 
 NO_REFERENCE = "there is no reference for a model that was compiled elsewhere"
+WRONG_OUTPUT = "wrong_output"
+
+_log = logging.getLogger(__name__)
 
 
 def verify(job: Job, sample: Sample, self_check: bool | None) -> None:
     """Checks the outputs in the job's result. The firmware's own check covers its other runs."""
     expected, outputs = sample.expected, job.result.outputs
+    job.update(verification=verification_of([(outputs, expected)] if expected else []))
     if expected is None:
-        job.update(verification=Verification(reason=NO_REFERENCE))
         return
-    mismatch = find_mismatch(outputs, expected.outputs, expected.tolerances)
-    verification = Verification(
-        reference=expected.reference,
-        tolerances=expected.tolerances,
-        max_difference=largest_difference(outputs, expected.outputs),
-        reason=expected.reason,
-    )
-    job.update(verified=not mismatch and self_check is not False, verification=verification)
+    mismatch = expected.mismatch(outputs)
+    job.update(verified=not mismatch and self_check is not False)
     if not job.result.verified:
-        raise wrong_output(expected.reference, str(mismatch or "only the last run was right"))
+        raise wrong_output(expected.reference, str(mismatch or "the runs differ among themselves"))
+
+
+def verification_of(pairs: Sequence[tuple[Sequence[Array], Expected]]) -> Verification:
+    """The widest tolerances and the largest difference, over samples' outputs."""
+    if not pairs:
+        return Verification(reason=NO_REFERENCE)
+    expected = [each for _, each in pairs]
+    return Verification(
+        reference=" and ".join(dict.fromkeys(each.reference for each in expected)),
+        tolerances=tuple(map(max, zip(*(each.tolerances for each in expected), strict=True))),
+        max_difference=largest_difference(
+            [values for outputs, _ in pairs for values in outputs],
+            [values for each in expected for values in each.outputs],
+        ),
+        reason=next((each.reason for each in expected if each.reason), None),
+    )
 
 
 def check_estimated_output(job: Job, sample: Sample, outputs: Sequence[Array]) -> None:
     """With no reference, the measured device's outputs stand in for it."""
     expected = sample.expected or Expected.of("the measured device", job.result.outputs)
-    if mismatch := find_mismatch(outputs, expected.outputs, expected.tolerances):
+    if mismatch := expected.mismatch(outputs):
         raise CheckError(
             f"the estimating run's output differs from that of {expected.reference}, so there is "
             f"no estimate: {mismatch}",
-            kind="wrong_output",
+            kind=WRONG_OUTPUT,
         )
 
 
 def wrong_output(reference: str, how: str) -> CheckError:
-    return CheckError(
-        f"the device's output differs from that of {reference}, so no timing counts: {how}",
-        kind="wrong_output",
-    )
+    message = f"the device's output differs from that of {reference}: {how}"
+    return CheckError(message, kind=WRONG_OUTPUT)
+
+
+def with_first_layer(
+    job: Job,
+    error: CheckError,
+    loaded: Loaded,
+    inputs: Sequence[Array],
+    opening: AbstractContextManager[RpcSession],
+) -> CheckError:
+    """The error of a wrong output, with the first layer that differs if that can be found."""
+    layers = loaded.model.layers
+    assert loaded.reference and job.result.verification
+    try:
+        with progress.step("Looking for the first layer that differs"), opening as session:
+            for index, data in enumerate(to_bytes(inputs)):
+                session.set_input(index, data)
+            outputs = to_arrays(session.layer_outputs(), [layer.output for layer in layers])
+            found = loaded.reference.first_differing_layer(inputs, outputs)
+    except MicrotickError as failure:
+        _log.warning("the layers could not be compared: %s", failure)
+        return error
+    if found is None:
+        return error
+    layer = layers[found]
+    job.update(verification=changed(job.result.verification, first_differing_layer=layer.name))
+    where = f"the first layer that differs is {found}, {layer_name(layer.name)} ({layer.op})"
+    return CheckError(f"{error}; {where}", kind=error.kind)

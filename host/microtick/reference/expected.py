@@ -13,8 +13,8 @@ from microtick import progress
 from microtick.cache import cached_folder, content_key
 from microtick.compiler import CompileOptions, RelaxModule, load_on_vm
 from microtick.inputs.convert import Array
-from microtick.model import CompiledModel, Layer
-from microtick.reference.check import find_mismatch
+from microtick.model import CompiledModel
+from microtick.reference.check import Mismatch, find_mismatch
 from microtick.reference.runtimes import RUNTIMES, RefusedError, installed_version, run_on_runtime
 
 FLOAT_TOLERANCE = 1e-5
@@ -36,6 +36,9 @@ class Expected:
     @classmethod
     def of(cls, reference: str, outputs: Sequence[Array], reason: str | None = None) -> Self:
         return cls(reference, reason, tuple(outputs), tuple(map(_tolerance, outputs)))
+
+    def mismatch(self, got: Sequence[Array]) -> Mismatch | None:
+        return find_mismatch(got, self.outputs, self.tolerances)
 
 
 @dataclass(frozen=True)
@@ -93,25 +96,26 @@ class Reference:
 
     def first_differing_layer(
         self, inputs: Sequence[Array], layer_outputs: Sequence[Array]
-    ) -> Layer | None:
-        """None if only the model's own runtime could tell, and it cannot be run."""
+    ) -> int | None:
+        """Its index. None if none does, or if the model's own runtime cannot be run."""
         traced = [
-            (layer, layer.source_tensor, got)
-            for layer, got in zip(self.model.layers, layer_outputs, strict=True)
+            (index, layer.source_tensor)
+            for index, layer in enumerate(self.model.layers)
             if layer.source_tensor is not None
         ]
         if not traced:
             return None
-        tensors = [tensor for _, tensor, _ in traced]
+        tensors = [tensor for _, tensor in traced]
         try:
             _, [found] = run_on_runtime(self.source, self.model, [inputs], tensors)
         except RefusedError:
             return None
-        for (layer, _, got), values in zip(traced, found, strict=True):
+        for (index, _), values in zip(traced, found, strict=True):
+            layer, got = self.model.layers[index], layer_outputs[index]
             expected = values[..., list(layer.kept_channels)] if layer.kept_channels else values
             comparable = (expected.size, expected.dtype) == (got.size, got.dtype)
             if comparable and find_mismatch([got], [expected], [_tolerance(expected)]):
-                return layer
+                return index
         return None
 
 

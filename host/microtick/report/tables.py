@@ -98,7 +98,9 @@ def _verification(result: Result) -> str | None:
     reference = check.reference if check and check.reference else "the reference"
     if not result.verified:
         layer = check and check.first_differing_layer
-        return f"DIFFERS from {reference}" + (f", first at layer {layer}" if layer else "")
+        return f"DIFFERS from {reference}" + (
+            f", first at {text.layer_name(layer)}" if layer else ""
+        )
     if not check or not check.tolerances:
         return f"verified against {reference}"
     tolerance = max(check.tolerances)
