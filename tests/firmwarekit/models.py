@@ -6,7 +6,7 @@ from microtick.firmware import FirmwareOptions, Vectors, build_cached, render_pr
 from microtick.measure.standalone import measure_standalone
 from microtick.model import CompiledModel, Layer, TensorInfo
 
-INPUT = bytes(range(1, 17))
+INPUT = bytes([1, 2, *b"not elsewhere."])
 OUTPUT = bytes(value + 1 for value in INPUT)
 VECTORS = Vectors((INPUT,), (OUTPUT,))
 
@@ -31,7 +31,8 @@ _PRELUDE = """\
 /* Two instructions a loop. */
 #define SPIN(loops) do { uint32_t left = (loops); \\
     __asm__ volatile("1: subs %0, #1\\n bne 1b" : "+l"(left) : : "cc"); } while (0)
-void fixture_reset(void *arena) { (void)arena; }
+void (*fixture_on_reset)(void);
+void fixture_reset(void *arena) { (void)arena; if (fixture_on_reset) fixture_on_reset(); }
 """
 
 _TWO_LAYERS = """

@@ -17,6 +17,8 @@
 
 #define CALIBRATION_INSTRUCTIONS 1000000u
 #define INSTRUCTIONS_PER_SPIN 2u
+/* More than an emulated counter's coarsest step. */
+#define PROOF_OF_LIFE_SPINS 32u
 /* Covers reading the slow timer across its bus, in ticks of the counter. */
 #define READ_SLACK 1024u
 #define ONE_WRAP (1ull << 32)
@@ -98,7 +100,7 @@ static uint64_t with_wraps(struct ticks elapsed)
 
 static bool counter_kept_pace(struct ticks elapsed)
 {
-    if (!counter_is_enabled() || elapsed.counter == 0) {
+    if (!counter_is_enabled() || count(spin, (void *)PROOF_OF_LIFE_SPINS).counter == 0) {
         return false;
     }
     if (!mt_clock_resolves_wraps()) {

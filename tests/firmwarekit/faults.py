@@ -1,0 +1,57 @@
+"""One model with many faults, chosen by its first input byte, so that one build serves them all."""
+
+import shutil
+from dataclasses import replace
+
+from firmwarekit.models import INPUT, incrementing
+
+_FAULTS = {
+    "none": "",
+    "undefined instruction": '__asm__ volatile("udf #0");',
+    "wild jump": "((void (*)(void))0x100)(); arena[1] = 0;",
+    "bad address": "REGISTER(0xFFFF0000u) = 1;",
+    "huge frame": "frame_of(arena[1] * 20000);",
+    "recursion": "arena[1] = recurse(arena[1] * 1000);",
+    "hang": "for (;;) {}",
+    "reset": "static int runs; if (++runs == 2) { REGISTER(0xE000ED0Cu) = 0x05FA0004; for (;;) {} }",
+    "overrun": "arena[FIXTURE_ARENA_SIZE] = 0;",
+    "counter off in a run": "SPIN(1000); counter_off(); SPIN(1000);",
+    "counter off between runs": "fixture_on_reset = counter_off; SPIN(1000);",
+    "long": "SPIN(15000000);",
+}
+
+_HELPERS = """
+static void counter_off(void) { REGISTER(0xE0001000u) &= ~1u; }
+/* Touches only its far end, as a frame does that jumps a guard. */
+__attribute__((noinline)) static void frame_of(unsigned size)
+{
+    volatile uint8_t frame[size];
+    frame[0] = 1;
+    (void)frame[0];
+}
+__attribute__((noinline)) static int recurse(int depth)
+{
+    volatile int frame[4] = {depth};
+    return depth ? recurse(depth - 1) * frame[0] + frame[1] : 0;
+}
+"""
+
+# The first layer has incremented the input: byte 0 is 2 for the first fault, and byte 1 is 3.
+HUGE_FRAME_BYTES = 60_000
+FAULTY = incrementing(
+    "".join(
+        f"if (arena[0] == {number}) {{ {code} arena[0] = 2; return; }}\n"
+        for number, code in enumerate(_FAULTS.values(), start=2)
+    ),
+    _HELPERS,
+)
+
+
+def with_fault(image, fault, folder):
+    """A copy of an image of FAULTY, whose built-in input chooses the fault."""
+    data = image.elf.read_bytes()
+    assert data.count(INPUT) == 1
+    elf = folder / image.elf.name
+    shutil.copy(image.elf, elf)
+    elf.write_bytes(data.replace(INPUT, bytes([1 + list(_FAULTS).index(fault)]) + INPUT[1:]))
+    return replace(image, elf=elf)
