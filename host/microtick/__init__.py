@@ -6,21 +6,45 @@ from typing import TYPE_CHECKING
 from microtick.errors import CheckError, DeviceError, MicrotickError, ToolError, UsageError
 
 if TYPE_CHECKING:
+    from microtick.compat.executor import AotModule, predict_labels_aot
+    from microtick.compat.fetch import fetch_model_from_url
+    from microtick.compat.options import get_target
+    from microtick.compat.project import generate_project
+    from microtick.compat.session import Session, create_aot_session, tune_model
     from microtick.pipeline.run import benchmark
     from microtick.result import Result
 
 __all__ = [
+    "AotModule",
     "CheckError",
     "DeviceError",
     "MicrotickError",
     "Result",
+    "Session",
     "ToolError",
     "UsageError",
     "benchmark",
+    "create_aot_session",
+    "fetch_model_from_url",
+    "generate_project",
+    "get_target",
+    "predict_labels_aot",
+    "tune_model",
 ]
 
 # Imported at first use, so that --help and pytest start quickly.
-_MODULES = {"benchmark": "pipeline.run", "Result": "result"}
+_MODULES = {
+    "AotModule": "compat.executor",
+    "Result": "result",
+    "Session": "compat.session",
+    "benchmark": "pipeline.run",
+    "create_aot_session": "compat.session",
+    "fetch_model_from_url": "compat.fetch",
+    "generate_project": "compat.project",
+    "get_target": "compat.options",
+    "predict_labels_aot": "compat.executor",
+    "tune_model": "compat.session",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -131,12 +131,13 @@ def _adapt(source: str, name: str) -> str:
     return workspace.with_workspace_at(f"{name}_workspace", source)
 
 
-def _render(template: str, context: Mapping[str, object]) -> str:
+def _render(file: str, context: Mapping[str, object]) -> str:
     import jinja2
 
-    return jinja2.Template(
-        (_TEMPLATES / template).read_text(encoding="utf-8"),
+    template: jinja2.Template = jinja2.Template(
+        (_TEMPLATES / file).read_text(encoding="utf-8"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
-    ).render(context)
+    )
+    return template.render(context)

@@ -42,7 +42,7 @@ def choose_module(path: Path, contents: Mapping[str, bytes], wanted: str | None)
         raise refusal(path, _why_unusable(contents, described))
     if len(names) > 1 and wanted not in names:
         raise refusal(path, f"holds the modules {', '.join(names)}; choose one with --name")
-    name = wanted if wanted in names else names[0]
+    name: str = wanted if wanted and wanted in names else names[0]
     others = "|".join(other for other in names if other != name)
     foreign = re.compile(rf"({others})_lib\d+\.c|tvmgen_({others})\.h")
     files = {

@@ -1,5 +1,6 @@
 """Timing a model on TVM's VM, in this process or on a tvm.rpc server."""
 
+import functools
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
@@ -76,9 +77,8 @@ def time_model(
     seconds: list[float] = []
     with progress.step("Timing", runs) as advance:
         while len(seconds) < runs:
-            seconds += attempt(
-                "run the model", lambda: time(min(_RUNS_PER_CALL, runs - len(seconds)))
-            )
+            count = min(_RUNS_PER_CALL, runs - len(seconds))
+            seconds += attempt("run the model", functools.partial(time, count))
             advance(len(seconds))
     flat = attempt("give the outputs", lambda: [x.numpy() for x in machine.get_outputs("main")])
     outputs = tuple(x.reshape(tensor.shape) for x, tensor in zip(flat, graph.outputs, strict=True))

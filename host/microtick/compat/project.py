@@ -1,0 +1,176 @@
+"""A firmware project that is built, flashed and opened step by step."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from microtick.archive import is_archive
+from microtick.compat.options import ProjectOptions, read_options, warn
+from microtick.compiler import RelaxModule
+from microtick.devices import Device, DeviceOptions, start_device
+from microtick.devices.flash import claimed_probe, west_flash
+from microtick.errors import DeviceError, UsageError
+from microtick.files import read_bytes
+from microtick.firmware import Image, build_cached, build_folder, write_folder
+from microtick.firmware import Project as Rendered
+from microtick.firmware.manifest import read_manifest
+from microtick.link.deadline import Deadline
+from microtick.model import CompiledModel
+from microtick.pipeline.prepare import Sample, choose_sample, load_model, render
+from microtick.pipeline.run import check_options
+
+Params = Mapping[str, Any] | None
+Folder = str | os.PathLike[str]
+
+_log = logging.getLogger("microtick")
+
+
+@dataclass
+class Transport:
+    """The line to the firmware. Entering it starts the image from reset."""
+
+    image: Image
+    model: CompiledModel
+    options: DeviceOptions
+    verbose: bool
+
+    def __post_init__(self) -> None:
+        self._opened = ExitStack()
+        self._device: Device | None = None
+        self._unread = b""
+
+    def __enter__(self) -> Self:
+        if self._device:
+            raise UsageError("the transport is already open", kind="usage")
+        with _shown(self.verbose):
+            self._device = self._opened.enter_context(start_device(self.image, self.options))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._device, self._unread = None, b""
+        self._opened.close()
+
+    @property
+    def device(self) -> Device:
+        if self._device is None:
+            raise UsageError("the transport is closed; use it in a `with` block", kind="closed")
+        return self._device
+
+    def read(self, n: int, timeout_sec: float | None = None) -> bytes:
+        """Between 1 and n bytes."""
+        stream = self.device.stream
+        deadline = Deadline(float("inf") if timeout_sec is None else timeout_sec)
+        while not self._unread:
+            self._unread = stream.read()
+            if deadline.expired and not self._unread:
+                raise DeviceError(f"{stream.name} was silent for {timeout_sec} s", kind="silence")
+        data, self._unread = self._unread[:n], self._unread[n:]
+        return data
+
+
+class Project:
+    """Without a folder of its own, it is built in the cache."""
+
+    def __init__(
+        self, source: Path | RelaxModule, options: ProjectOptions, folder: Path | None
+    ) -> None:
+        settings = options.settings
+        if settings.cmsis_path and not (isinstance(source, Path) and is_archive(source)):
+            warn("the project option cmsis_path has no effect: microtick has its own kernels")
+            settings = settings.but(cmsis_path=None)
+        target = check_options(settings)
+        target = replace(target, firmware=replace(target.firmware, definitions=options.definitions))
+        loaded = load_model(source, target.board, settings)
+        for note in loaded.model.notes:
+            _log.warning("%s", note)
+        sample = Sample((), None) if settings.mode == "rpc" else choose_sample(loaded, settings)
+        self._rendered: Rendered = render(loaded, target, sample)
+        self._model = loaded.model
+        self._device_options = target.device
+        self._options = options
+        self._folder = folder
+        self._image: Image | None = None
+
+    def build(self) -> None:
+        zephyr_base = self._options.settings.zephyr_base
+        with _shown(self._options.verbose):
+            if self._folder:
+                self._image = build_folder(self._folder, zephyr_base)
+            else:
+                self._image = build_cached(self._rendered, zephyr_base)
+
+    def flash(self) -> None:
+        """An emulator needs no flashing: it is given the image when the transport opens."""
+        image, options = self._built(), self._device_options
+        if image.board.kind == "hardware" and not options.emulate:
+            with _shown(self._options.verbose), claimed_probe(options.probe) as serial:
+                west_flash(image, options.runner, serial)
+
+    def transport(self) -> Transport:
+        return Transport(self._built(), self._model, self._device_options, self._options.verbose)
+
+    def _built(self) -> Image:
+        if self._image is None:
+            raise UsageError("the project has not been built; call build() first", kind="usage")
+        return self._image
+
+
+def generate_project(
+    template: Folder, module: Any, project_dir: Folder, options: Mapping[str, Any] | None = None
+) -> Project:
+    """`template` is a platform, or a path that ends in one. `module` is `mod` or `(mod, params)`."""
+    mod, params = module if isinstance(module, tuple) else (module, None)
+    chosen = read_options(Path(template).name, None, None, options)
+    return open_project(source_of(mod, params), chosen, Path(project_dir), use_existing=False)
+
+
+def open_project(
+    source: Path | RelaxModule, options: ProjectOptions, folder: Path | None, *, use_existing: bool
+) -> Project:
+    project = Project(source, options, folder)
+    if folder and use_existing:
+        _check_same(project._rendered, folder)
+    elif folder:
+        write_folder(project._rendered.files, folder)
+    return project
+
+
+def source_of(mod: Any, params: Params) -> Path | RelaxModule:
+    if isinstance(mod, str | os.PathLike):
+        if params:
+            raise UsageError(f"params does not apply: {mod} holds its weights", kind="usage")
+        return Path(mod)
+    from microtick.compiler.parameters import with_parameters
+
+    return with_parameters(mod, params or {})
+
+
+def _check_same(wanted: Rendered, folder: Path) -> None:
+    """The host must know where the firmware keeps each tensor, which the header says."""
+    manifest, board = read_manifest(folder)
+    header = f"model/{wanted.manifest.model_name}.h"
+    if (manifest, board.name) != (wanted.manifest, wanted.board.name) or (
+        read_bytes(folder / header).split() != wanted.files[header].encode().split()
+    ):
+        raise UsageError(
+            f"{folder} is for another model, board or kind of firmware; leave out use_existing",
+            kind="project",
+        )
+
+
+@contextmanager
+def _shown(verbose: bool) -> Iterator[None]:
+    """Logs each subprocess on standard error, as -v does."""
+    handler, level = logging.StreamHandler(), _log.level
+    if verbose:
+        _log.addHandler(handler)
+        _log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        _log.removeHandler(handler)
+        _log.setLevel(level)
