@@ -64,6 +64,22 @@ model = group(
         multiple=True,
         help="For a model with open dimensions, once for each input: 1,3,96,96.",
     ),
+    click.option(
+        "--io-sizes",
+        metavar="IN,...:OUT,...",
+        help="In bytes, for a microTVM archive that does not give them.",
+    ),
+    click.option(
+        "--cmsis-path", type=FILE, metavar="DIR", help="CMSIS-NN, for an archive that needs it."
+    ),
+)
+executor = group(
+    click.option(
+        "--executor",
+        type=click.Choice(["aot", "vm"], case_sensitive=False),
+        help="vm is TVM's VM, with --board host.  [default: aot, the C build]",
+    ),
+    click.option("--rpc", metavar="HOST:PORT", help="A tvm.rpc server for the VM to run on."),
 )
 tune_log = click.option(
     "--tune-log", type=FILE, metavar="FILE", help="Use the kernels that 'microtick tune' chose."

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @options.tune_log
 @options.platform
 @options.device
+@options.executor
 @click.option("--max-latency", type=LATENCY, help="Such as 50ms, 6Mcycles or 4Minstructions.")
 @click.option("--max-ram", type=BYTES, help="For the whole image, such as 64K.")
 @click.option("--max-flash", type=BYTES, help="For the whole image, such as 1M.")

@@ -122,7 +122,7 @@ class Project:
 def generate_project(
     template: Folder, module: Any, project_dir: Folder, options: Mapping[str, Any] | None = None
 ) -> Project:
-    """`template` is a platform, or a path that ends in one. `module` is `mod` or `(mod, params)`."""
+    """`template` is a platform or a path that ends in one; `module` is `mod` or `(mod, params)`."""
     mod, params = module if isinstance(module, tuple) else (module, None)
     chosen = read_options(Path(template).name, None, None, options)
     return open_project(source_of(mod, params), chosen, Path(project_dir), use_existing=False)

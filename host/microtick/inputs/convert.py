@@ -34,6 +34,8 @@ def describe(tensor: TensorInfo) -> str:
 
 def fits_shape(shape: tuple[int, ...], tensor: TensorInfo) -> bool:
     """Axes of length 1 may be missing or extra, and flat data is taken in row-major order."""
+    if len(tensor.shape) == 1:  # as in microTVM's archives, which seldom give shapes
+        return math.prod(shape) == tensor.shape[0]
     axes = _long_axes(shape)
     return axes in (_long_axes(tensor.shape), (math.prod(tensor.shape),))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from microtick.archive import is_archive, load_archive
 from microtick.boards import Board, find_board
 from microtick.compiler import CompileOptions, RelaxModule, compile_model
 from microtick.devices import DeviceOptions
@@ -27,6 +28,7 @@ from microtick.reference import Expected, Reference
 from microtick.tuning import read_log
 
 _CANDIDATE_SEEDS = 8
+_TO_AN_ARCHIVE = "to a model that microTVM compiled, which has neither layers nor open shapes"
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,11 @@ def choose_target(settings: Settings) -> Target:
 
 
 def load_model(source: Path | RelaxModule, board: Board, settings: Settings) -> Loaded:
+    if isinstance(source, Path) and is_archive(source):
+        settings.refuse(("tune_log", "input_shapes", "layers"), _TO_AN_ARCHIVE)
+        given = (settings.name, settings.io_sizes, settings.cmsis_path)
+        return Loaded(load_archive(source, board.isa, *given), None)
+    settings.refuse(("io_sizes", "cmsis_path"), "to a model that microTVM did not compile")
     log = read_log(settings.tune_log) if settings.tune_log else None
     kernels = log.kernels_for(board) if log else ()
     options = CompileOptions(board.isa, settings.name, settings.input_shapes, kernels)

@@ -29,6 +29,7 @@ from microtick.pipeline.prepare import (
 )
 from microtick.pipeline.settings import Settings
 from microtick.pipeline.verify import WRONG_OUTPUT, verify, with_first_layer
+from microtick.pipeline.vm import check_vm_options, time_on_vm
 from microtick.report.tables import budget_text
 from microtick.result import Result, Unit, changed
 
@@ -55,6 +56,7 @@ def check_options(settings: Settings) -> Target:
     target = choose_target(settings)
     board = target.board
     target.device.check(board)
+    check_vm_options(settings, board)
     if board.kind == "host":
         settings.refuse(("max_ram", "max_flash"), "to host, which has no firmware image")
     if settings.max_latency:
@@ -71,6 +73,18 @@ def _run(job: Job, path: Path, settings: Settings) -> None:
     estimate = _estimator(settings.estimate) if settings.estimate else None
     loaded = load_model(path, target.board, settings)
     sample = choose_sample(loaded, settings)
+    if settings.executor == "vm":
+        time_on_vm(job, path, loaded, sample, settings)
+    else:
+        _time_or_trace(job, loaded, target, sample, settings)
+    if estimate:
+        estimate(job, loaded, sample)
+    _hold_to_budgets(job, settings)
+
+
+def _time_or_trace(
+    job: Job, loaded: Loaded, target: Target, sample: Sample, settings: Settings
+) -> None:
     try:
         time_model(job, loaded, target, sample, settings)
     except CheckError as error:
@@ -78,9 +92,6 @@ def _run(job: Job, path: Path, settings: Settings) -> None:
             raise
         opening = _session(loaded, target, sample, settings)
         raise with_first_layer(job, error, loaded, sample.inputs, opening) from None
-    if estimate:
-        estimate(job, loaded, sample)
-    _hold_to_budgets(job, settings)
 
 
 def _estimator(board: str | Path) -> Callable[[Job, Loaded, Sample], None]:
