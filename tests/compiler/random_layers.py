@@ -67,6 +67,14 @@ class RandomModel:
         self.writer.operator(name, [x], [y], "Pool2DOptions", **fields)
         return y
 
+    def mean(self, x):
+        axes = np.array(self.pick((1, 2), (1,), (2,)), np.int32)
+        shape = np.delete(self.writer.shape(x), axes)
+        y = self._activation(shape, self.writer.scale(x) * self.rng.uniform(0.2, 2))
+        name = self.pick("MEAN", "MEAN", "SUM")
+        self.writer.operator(name, [x, self.writer.constant(axes)], [y], "ReducerOptions")
+        return y
+
     def add(self, a, b):
         scale = max(self.writer.scale(x) or 1 for x in (a, b))
         y = self._activation(

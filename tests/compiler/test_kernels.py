@@ -38,6 +38,11 @@ def pool(model):
     return [model.pool(model.input())]
 
 
+def mean(model):
+    """Some are over more values than an int16 sum holds."""
+    return [model.mean(model.input(model.pick(None, (1, 20, model.between(13, 30), 6))))]
+
+
 def add(model):
     a = model.input()
     return [model.add(a, model.pick(a, *[model.input(model.writer.shape(a))] * 4))]
@@ -62,7 +67,7 @@ def padded_and_rectified(model):
     return [model.relu(model.relu(layer(model.pad(model.input()))))]
 
 
-INT8_ONLY = [wide_depthwise, pool, add, pruned_chain]
+INT8_ONLY = [wide_depthwise, pool, mean, add, pruned_chain]
 ANY_TYPE = [conv, depthwise, fully_connected, residual_block, padded_and_rectified]
 
 

@@ -48,14 +48,21 @@ def compile_model(
 
 
 def load_on_vm(
-    source: Path | RelaxModule, options: CompileOptions
+    source: Path | RelaxModule, options: CompileOptions, tensors: Sequence[int | str] = ()
 ) -> Callable[[Sequence["NDArray[Any]"]], list["NDArray[Any]"]]:
-    """The operators' definitions on TVM's VM. Each call starts from the initial state."""
+    """The operators' definitions on TVM's VM. Each call starts from the initial state.
+
+    It gives the model's outputs, or else the `tensors` named as in `Layer.source_tensor`.
+    """
     model = _open(source)
     from microtick.compiler.frontends import import_model
     from microtick.compiler.vm import load_graph
 
-    return load_graph(import_model(model, options))
+    graph = import_model(model, options)
+    if tensors:
+        written = {tensor.source: tensor for node in graph.nodes for tensor in node.outputs}
+        graph = replace(graph, outputs=tuple(written[key] for key in tensors))
+    return load_graph(graph)
 
 
 def _open(source: Path | RelaxModule) -> ModelFile | RelaxModule:

@@ -68,6 +68,13 @@ class Routine:
         else:
             self("ldmia", f"{pointer}!", f"{{{', '.join(registers)}}}")
 
+    def stream(self, pointer: str, registers: Sequence[str], count: int) -> Iterator[str]:
+        """Hands out `count` words, loading the registers again whenever they are used up."""
+        for done in range(0, count, len(registers)):
+            batch = registers[: count - done]
+            self.load(pointer, batch)
+            yield from batch
+
     @contextmanager
     def loop(self, count: int, register: str, *, is_spare: bool) -> Iterator[None]:
         """Counts in `register` if it is spare, else on the stack, borrowing it at either end."""

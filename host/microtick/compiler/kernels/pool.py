@@ -1,5 +1,6 @@
-"""int8 pools over several channels at a time. Borders shorten the loops, and need no tests."""
+"""int8 pools and means, several channels at a time. Borders shorten the loops."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -12,6 +13,7 @@ from microtick.compiler.kernels.patches import let_output_trail
 from microtick.compiler.kernels.schedule import Schedule
 from microtick.compiler.operators.clamp import Clamp
 from microtick.compiler.operators.pool import Pool2D, rounded_quotient
+from microtick.compiler.operators.reduce import Sum
 from microtick.compiler.operators.window import Axis, Window
 from microtick.model import Isa
 
@@ -25,7 +27,11 @@ Finish = Callable[[KernelBuilder, Expr, Expr, Buffer, Buffer], Expr]
 
 def offer(isa: Isa, node: Node) -> Iterator[Schedule]:
     op = node.op
-    if not isinstance(op, Pool2D) or node.inputs[0].dtype != "int8":
+    if not isinstance(op, Pool2D | Sum) or node.inputs[0].dtype != "int8":
+        return
+    if isinstance(op, Sum):
+        if node.inputs[0].quantization and (window := _summed_window(op, node.inputs[0].shape)):
+            yield Schedule(f"{isa}-sums", partial(_write, isa, window, partial(_sum, op)))
         return
     axes = op.window.rows, op.window.columns
     if node.inputs[0].size // op.window.input_pixels < _SUM_LANES:
@@ -36,6 +42,23 @@ def offer(isa: Isa, node: Node) -> Iterator[Schedule]:
         yield Schedule(f"{isa}-sums", partial(_write, isa, op.window, partial(_average, op.clamp)))
     else:
         yield Schedule(f"{isa}-max", partial(_write, isa, op.window, op.clamp))
+
+
+def _summed_window(op: Sum, shape: tuple[int, ...]) -> Window | None:
+    """A sum over neighbouring axes before the channels is a pool over the whole image."""
+    if not op.axes or op.axes != tuple(range(op.axes[0], op.axes[-1] + 1)):
+        return None
+    start, stop = op.axes[0], op.axes[-1] + 1
+    if math.prod(shape[stop:]) < _SUM_LANES:
+        return None
+    count = math.prod(shape[start:stop])
+    return Window(math.prod(shape[:start]), Axis.unit(1), Axis.valid(count, count))
+
+
+def _sum(
+    op: Sum, k: KernelBuilder, total: Expr, count: Expr, source: Buffer, target: Buffer
+) -> Expr:
+    return op.finish(k, total, source, target)
 
 
 def _average(

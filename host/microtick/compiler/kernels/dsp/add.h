@@ -1,3 +1,17 @@
+/* sum + (factor * the low halfword >> 16) */
+MT_INLINE int32_t mt_smlawb(int32_t factor, int32_t pair, int32_t sum)
+{
+  __asm__("smlawb %0, %1, %2, %3" : "=r"(sum) : "r"(factor), "r"(pair), "r"(sum));
+  return sum;
+}
+
+/* sum + (factor * the high halfword >> 16) */
+MT_INLINE int32_t mt_smlawt(int32_t factor, int32_t pair, int32_t sum)
+{
+  __asm__("smlawt %0, %1, %2, %3" : "=r"(sum) : "r"(factor), "r"(pair), "r"(sum));
+  return sum;
+}
+
 MT_INLINE int8_t mt_shift_and_clamp(int32_t sum, int32_t shift, int32_t low, int32_t high)
 {
   sum = (int32_t)__builtin_arm_ssat(sum >> shift, 8);

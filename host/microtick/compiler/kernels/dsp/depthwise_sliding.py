@@ -28,14 +28,12 @@ def offer(node: Node) -> Iterator[Schedule]:
     conv = IntegerConv.of(node)
     if not conv or not conv.op.is_depthwise or conv.op.groups != conv.channels:
         return
-    window = conv.op.window
-    registers = _allocate(conv)
-    if not registers or window.columns.dilation > 1:
+    registers, requantizer = _allocate(conv), Requantizer.cheapest(conv)
+    if not registers or conv.op.window.columns.dilation > 1:
         return
-    for requantizer in Requantizer.forms(conv):
-        if requantizer.form != "general" and all(map(requantizer.constants, range(conv.channels))):
-            yield Schedule("smlad-sliding", partial(_write, requantizer, registers))
-            return
+    # The general form needs a register more.
+    if requantizer and requantizer.form != "general":
+        yield Schedule("smlad-sliding", partial(_write, requantizer, registers))
 
 
 @dataclass(frozen=True)

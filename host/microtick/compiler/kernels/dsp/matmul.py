@@ -170,7 +170,7 @@ class Matmul:
     def _steps(self, count: int, *, is_first: bool = False) -> None:
         code, pixels, pairs = self._code, self._tile.pixels, self._filters.block // 2
         values = self._stream_values(count)
-        words = self._stream(_WEIGHTS, self._words, count * pairs)
+        words = code.stream(_WEIGHTS, self._words, count * pairs)
 
         def multiply(pixel: int, channel: int, value: str, weights: str) -> None:
             start = self._sums[-1 if is_first else pixel][channel]
@@ -197,13 +197,6 @@ class Matmul:
                         multiply(pixel, first, value, word)
             is_first = False
 
-    def _stream(self, pointer: str, registers: list[str], count: int) -> Iterator[str]:
-        """Hands out `count` words, loading the registers again whenever they are used up."""
-        for done in range(0, count, len(registers)):
-            batch = registers[: count - done]
-            self._code.load(pointer, batch)
-            yield from batch
-
     def _stream_values(self, steps: int) -> Iterator[str]:
         code, tile = self._code, self._tile
         if not tile.is_widened:
@@ -213,7 +206,7 @@ class Matmul:
             code("sxtb16", odd, odd, "ror #8")
             yield from self._values
         elif tile.pitch == tile.pixels:
-            yield from self._stream(_PATCHES, self._values, steps * tile.pixels)
+            yield from code.stream(_PATCHES, self._values, steps * tile.pixels)
         else:
             for _ in range(steps):
                 for pixel in range(1, tile.pixels):

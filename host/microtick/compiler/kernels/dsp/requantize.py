@@ -51,6 +51,12 @@ class Requantizer:
         forms: list[Form] = ["rectified", "signed", "general"]
         return [cls(conv, form) for form in forms[not conv.is_rectified :]]
 
+    @classmethod
+    def cheapest(cls, conv: IntegerConv) -> "Requantizer | None":
+        """For sums that are not scaled."""
+        exact = (r for r in cls.forms(conv) if all(map(r.constants, range(conv.channels))))
+        return next(exact, None)
+
     def constants(self, channel: int, *, is_scaled: bool = False) -> Constants | None:
         """None if some input could overflow. `is_scaled`: the sum arrives multiplied by 256."""
         conv = self.conv

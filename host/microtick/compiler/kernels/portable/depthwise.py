@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from microtick.compiler.builder import Buffer, Expr, KernelBuilder, Variable, cast
+from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
 from microtick.compiler.graph import Node
-from microtick.compiler.kernels.planes import PlaneKernel
+from microtick.compiler.kernels.planes import each_plane, plane_pitch
 from microtick.compiler.kernels.portable.arithmetic import Arithmetic
 from microtick.compiler.kernels.schedule import Schedule
 
+# Neighbouring outputs that share their loads.
 _TILES = (4, 2)
 
 
@@ -27,16 +28,31 @@ def _write(
     outputs: Sequence[Buffer],
 ) -> None:
     (source,), (target,), op = inputs, outputs, arithmetic.op
-    columns, dtype = op.window.columns, arithmetic.sum_dtype
-    weights = k.constant("weights", arithmetic.weights)
+    rows, columns, dtype = op.window.rows, op.window.columns, arithmetic.sum_dtype
+    weights, finish = k.constant("weights", arithmetic.weights), arithmetic.finish(k)
 
-    def products(plane: Buffer, index: Expr, row: Expr, sums: Sequence[Variable]) -> None:
-        for kx in range(columns.taps):
-            weight = k.let("w", cast(weights[row * columns.taps + kx], dtype))
-            for x, total in enumerate(sums):
-                value = cast(plane[index + (x * columns.stride + kx * columns.dilation)], dtype)
-                total.value = arithmetic.multiply_add(k, value, weight, total.value)
+    def compute(oy: Expr, ox: Expr, width: int) -> None:
+        sums = [k.variable("sum", 0, dtype) for _ in range(width)]
+        with k.loop("ky", rows.taps) as ky:
+            row = (oy * rows.stride + ky * rows.dilation) * plane_pitch(op)
+            corner = k.let("corner", row + ox * columns.stride)
+            for kx in range(columns.taps):
+                weight = k.let("w", cast(weights[channel, ky * columns.taps + kx], dtype))
+                for x, total in enumerate(sums):
+                    value = cast(
+                        plane[corner + (x * columns.stride + kx * columns.dilation)], dtype
+                    )
+                    total.value = arithmetic.multiply_add(k, value, weight, total.value)
+        for x, total in enumerate(sums):
+            pixel = oy * columns.outputs + ox + x
+            target[first + pixel * op.output_channels] = output(total.value)
 
-    finish = arithmetic.finish(k)
-    kernel = PlaneKernel(op, tile, source.dtype, dtype, arithmetic.padding, products, finish)
-    kernel.write(k, source, target)
+    whole, rest = divmod(columns.outputs, tile)
+    with each_plane(k, op, source, target, source.dtype, arithmetic.padding) as each:
+        plane, channel, first = each
+        output = finish(channel)
+        with k.loop("oy", rows.outputs) as oy:
+            with k.loop("tile", whole) as index:
+                compute(oy, index * tile, tile)
+            if rest:
+                compute(oy, whole * tile, rest)

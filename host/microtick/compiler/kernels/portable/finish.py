@@ -1,10 +1,9 @@
-"""The step from a convolution's sums to its outputs, for kernels that are written in TIR."""
+"""The step from a convolution's sums to its outputs, in plain C."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-from tvm import tirx
 
 from microtick.compiler.builder import Expr, KernelBuilder, cast
 from microtick.compiler.fixed_point import RescaleTables
@@ -33,7 +32,7 @@ def float_finish(k: KernelBuilder, op: Conv2D) -> Finish:
     return load
 
 
-def integer_finish(k: KernelBuilder, conv: IntegerConv, *, has_dsp: bool = False) -> Finish:
+def integer_finish(k: KernelBuilder, conv: IntegerConv) -> Finish:
     clamp, right = Clamp(conv.low, conv.high), -conv.rescale.shift
     biases = _column(k, "bias", conv.bias)
     if right.min() < 1 or right.max() > _MAX_RIGHT_SHIFT or conv.largest_sum.max() > _MAX_SUM:
@@ -55,11 +54,8 @@ def integer_finish(k: KernelBuilder, conv: IntegerConv, *, has_dsp: bool = False
 
         def finish(total: Expr) -> Expr:
             doubled = k.let("doubled", (total + bias) * 2)
-            if has_dsp:
-                scaled = tirx.call_pure_extern("int32", "mt_smmlar", doubled, multiplier, addend)
-            else:
-                product = cast(doubled, "int64") * cast(multiplier, "int64") + cast(2**31, "int64")
-                scaled = cast(product >> 32, "int32") + addend
+            product = cast(doubled, "int64") * cast(multiplier, "int64") + cast(2**31, "int64")
+            scaled = cast(product >> 32, "int32") + addend
             return clamp.emit((scaled if conv.is_rectified else scaled + (doubled >> 31)) >> shift)
 
         return finish
