@@ -3,7 +3,8 @@
 import shutil
 from dataclasses import replace
 
-from firmwarekit.models import INPUT, incrementing
+from firmwarekit.models import INPUT, OUTPUT, incrementing
+from microtick.firmware import Vectors
 
 _FAULTS = {
     "none": "",
@@ -13,7 +14,7 @@ _FAULTS = {
     "huge frame": "frame_of(arena[1] * 20000);",
     "recursion": "arena[1] = recurse(arena[1] * 1000);",
     "hang": "for (;;) {}",
-    "reset": "static int runs; if (++runs == 2) { REGISTER(0xE000ED0Cu) = 0x05FA0004; for (;;) {} }",
+    "reset": "static int runs; if (++runs == 2) for (;;) REGISTER(0xE000ED0Cu) = 0x05FA0004;",
     "overrun": "arena[FIXTURE_ARENA_SIZE] = 0;",
     "counter off in a run": "SPIN(1000); counter_off(); SPIN(1000);",
     "counter off between runs": "fixture_on_reset = counter_off; SPIN(1000);",
@@ -47,11 +48,15 @@ FAULTY = incrementing(
 )
 
 
+def choosing(fault):
+    return Vectors((bytes([1 + list(_FAULTS).index(fault)]) + INPUT[1:],), (OUTPUT,))
+
+
 def with_fault(image, fault, folder):
     """A copy of an image of FAULTY, whose built-in input chooses the fault."""
     data = image.elf.read_bytes()
     assert data.count(INPUT) == 1
     elf = folder / image.elf.name
     shutil.copy(image.elf, elf)
-    elf.write_bytes(data.replace(INPUT, bytes([1 + list(_FAULTS).index(fault)]) + INPUT[1:]))
+    elf.write_bytes(data.replace(INPUT, choosing(fault).inputs[0]))
     return replace(image, elf=elf)

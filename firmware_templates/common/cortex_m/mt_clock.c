@@ -22,6 +22,8 @@
 /* Covers reading the slow timer across its bus, in ticks of the counter. */
 #define READ_SLACK 1024u
 #define ONE_WRAP (1ull << 32)
+#define PAUSE_TICKS (MT_CORE_HZ / 20)
+#define SPINS_BETWEEN_LOOKS 4096u
 
 struct ticks {
     uint32_t counter;
@@ -186,7 +188,15 @@ uint64_t mt_clock_now(void)
     return source_counts() ? in_units(ticks_since_start) : 0;
 }
 
+/* A spin takes at least a cycle, which ends the pause even if the counter stands still. */
 void mt_clock_pause(void)
 {
-    spin((void *)(MT_CORE_HZ / 64));
+    const uint32_t start = MT_REGISTER(MT_COUNTER_ADDRESS);
+
+    for (uint32_t spins = 0; spins < PAUSE_TICKS; spins += SPINS_BETWEEN_LOOKS) {
+        if (MT_REGISTER(MT_COUNTER_ADDRESS) - start >= PAUSE_TICKS) {
+            break;
+        }
+        spin((void *)SPINS_BETWEEN_LOOKS);
+    }
 }

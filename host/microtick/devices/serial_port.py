@@ -30,8 +30,8 @@ class SerialStream:
         data = b""
         try:
             data = self._port.read(1)
-            while data and len(data) < _MAX_READ_BYTES and (waiting := self._port.in_waiting):
-                data += self._port.read(waiting)
+            if data:
+                data += self._read_waiting()
         except OSError as error:
             if not data:  # otherwise the next call fails
                 raise self._gone() from error
@@ -48,6 +48,16 @@ class SerialStream:
         closer = threading.Thread(target=_close, args=(self._port,), daemon=True)
         closer.start()
         closer.join(_NETWORK_CLOSE_S if "://" in self.name else _WRITE_LIMIT_S)
+
+    def _read_waiting(self) -> bytes:
+        if not self.name.lower().startswith("socket:"):
+            return self._port.read(min(self._port.in_waiting, _MAX_READ_BYTES))
+        # Its in_waiting is never more than 1. On other ports a new time-out is costly.
+        self._port.timeout = 0
+        try:
+            return self._port.read(_MAX_READ_BYTES)
+        finally:
+            self._port.timeout = POLL_S
 
     def _gone(self) -> DeviceError:
         cause = "the connection was closed" if "://" in self.name else "is the cable unplugged?"
