@@ -53,13 +53,6 @@ def test_a_model_may_have_static_variables_and_call_libm():
     assert (found.outputs, found.layers) == (((1096 + 3 + 1).to_bytes(4, "little"),), ())
 
 
-def test_a_model_is_built_with_its_definitions_and_include_folders():
-    model = model_of("*word = A + B; return 0;", "#include <b.h>")
-    model = replace(model, files={**model.files, "include/b.h": "#define B 2"})
-    found = estimate_model(model, [bytes(4)], definitions=["A=40"], include_dirs=["include"])
-    assert found.outputs[0][0] == 42
-
-
 def test_an_estimate_that_rests_on_fetch_stalls_says_so():
     def loop_of(instructions):
         body = '__asm__("nop.w");' * instructions

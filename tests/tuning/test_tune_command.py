@@ -71,6 +71,13 @@ def test_a_file_that_is_not_a_log_is_left_alone(cli, example_model, tmp_path):
     assert "--force" in outcome.stderr
 
 
+def test_a_microtvm_archive_has_nothing_to_tune(cli, tmp_path):
+    (tmp_path / "codegen" / "host" / "src").mkdir(parents=True)
+    outcome = cli("tune", tmp_path / "codegen", "-o", tmp_path / "log.json")
+    assert outcome.status == 2
+    assert "no kernels to choose from" in outcome.stderr
+
+
 def test_a_wrong_layer_is_caught_even_where_the_next_one_hides_it():
     byte = TensorInfo("byte", (1,), "int8", 0)
     source = """void m_reset(void *a) {}

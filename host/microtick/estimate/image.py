@@ -1,6 +1,6 @@
 """Links a model by itself, with no start-up code and no harness."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,14 +42,13 @@ class Image:
         return max(before)[1] if before and address < FLASH_START + self.code_bytes else "?"
 
 
-def build_image(model: CompiledModel, flags: Sequence[str] = ()) -> Image:
-    """Paths in `flags` are relative to the model's folder."""
+def build_image(model: CompiledModel) -> Image:
     compiler = tools.ARM_GCC.require()
     support = {path.name: path.read_text("utf-8") for path in (_LINKER_SCRIPT, _MEMORY_FUNCTIONS)}
     files = {**{f"model/{name}": text for name, text in model.files.items()}, **support}
     entries = [f"{model.name}_{name}" for name in ("run", "reset", "run_layer")]
     arguments = [
-        *(*_CORE_FLAGS, *MODEL_FLAGS, "-ffunction-sections", "-fdata-sections", "-I.", *flags),
+        *(*_CORE_FLAGS, *MODEL_FLAGS, "-ffunction-sections", "-fdata-sections", "-I."),
         *sorted(f"../{name}" for name in files if name.endswith(".c")),
         *(*_LINK_FLAGS, f"-T../{_LINKER_SCRIPT.name}", f"-Wl,--entry={entries[0]}"),
         *(f"-Wl,--undefined={name}" for name in entries),

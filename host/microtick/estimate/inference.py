@@ -17,22 +17,12 @@ _INSTRUCTION_LIMIT_PER_MAC = 200
 
 
 def estimate_model(
-    model: CompiledModel,
-    inputs: Sequence[bytes],
-    chip: Chip | None = None,
-    *,
-    layers: bool = False,
-    definitions: Sequence[str] = (),
-    include_dirs: Sequence[str] = (),
+    model: CompiledModel, inputs: Sequence[bytes], chip: Chip | None = None, *, layers: bool = False
 ) -> Estimate:
-    """Costs one inference from the model's initial state, and with `layers` each of its layers.
-
-    `definitions` and `include_dirs` are for the model's sources, as in FirmwareOptions.
-    """
+    """Costs one inference from the model's initial state, and with `layers` each of its layers."""
     chip = chip or default_chip()
     with progress.step(f"Estimating cycles on {chip.name}"):
-        flags = [*(f"-D{each}" for each in definitions), *(f"-I{each}" for each in include_dirs)]
-        image = build_image(model, flags)
+        image = build_image(model)
         arena = _place_arena(model, image, chip)
         limit = max(_LEAST_INSTRUCTION_LIMIT, _INSTRUCTION_LIMIT_PER_MAC * (model.macs or 0))
         machine = Machine(image, chip, limit)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from microtick.archive import is_archive
 from microtick.cache import content_key
 from microtick.compiler import RelaxModule, compile_model
 from microtick.errors import UsageError
@@ -30,16 +31,17 @@ def tune(
     """
     if trials is not None and trials < 1:
         raise UsageError(f"the number of trials must be at least 1, not {trials}", kind="usage")
-    target = check_options(settings)
-    earlier = _earlier_log(output) if output and not restart else None
-    board = target.board
-    loaded = load_model(source, board, settings)
-    if loaded.reference is None:
+    if isinstance(source, Path) and is_archive(source):
         raise UsageError(
             "a model that was compiled elsewhere has no kernels to choose from; "
             "tune its .tflite or .onnx file",
             kind="usage",
         )
+    target = check_options(settings)
+    earlier = _earlier_log(output) if output and not restart else None
+    board = target.board
+    loaded = load_model(source, board, settings)
+    assert loaded.reference
     default, options = loaded.model, loaded.reference.options
     sample = choose_sample(loaded, settings)
     judge = choose_judge(default, target, sample, settings)
