@@ -84,6 +84,12 @@ def test_unlike_clocks_are_refused(compare, clock):
     assert "counts cycles at 120 MHz" in outcome.stderr
 
 
+def test_an_emulators_result_is_not_compared_with_a_boards(compare):
+    outcome = compare(result(), result(board="nucleo_l4r5zi", clock=SILICON))
+    assert outcome.status == 2
+    assert "counts instructions on an emulator" in outcome.stderr
+
+
 def test_other_tools_and_caches_are_pointed_out(compare):
     old = {"compiler": "gcc 12.2", "zephyr": "4.1.0", "caches": {"dcache": True}}
     new = {"compiler": "gcc 14.1", "zephyr": "4.3.0", "caches": {"dcache": False}}

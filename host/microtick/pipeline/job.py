@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from microtick.compiler.options import symbol_prefix
 from microtick.errors import MicrotickError
 from microtick.inputs.convert import Array
 from microtick.measure.measurement import Measurement, OutputDescription
@@ -25,7 +26,7 @@ class Job:
 
     @classmethod
     def on(cls, model: Path, board: str | Path) -> "Job":
-        return cls(Result(model=Model(name=model.stem), board=str(board)))
+        return cls(Result(model=Model(name=symbol_prefix(None, model.stem)), board=str(board)))
 
     def attempt(self, work: Callable[["Job"], object]) -> "Job":
         try:

@@ -46,6 +46,8 @@ def compare(
     old: Sequence[Result], new: Sequence[Result], max_regression_percent: float | None
 ) -> list[Comparison]:
     before, after = _by_identity(old, "old"), _by_identity(new, "new")
+    if len(old) == len(new) == 1 and old[0].clock and new[0].clock:
+        _check_clocks(old[0], new[0])  # of two boards, this says more than that one is missing
     comparisons = [
         _compare_pair(result, after[key], max_regression_percent)
         if key in after

@@ -34,6 +34,7 @@ def summary(result: Result) -> Table:
         ("Clock", _clock(result)),
         *_estimate(result),
         ("Output", _verification(result)),
+        ("", check.reason if (check := result.verification) and check.reference else None),
         *_validation(result.validation),
         ("MACs", None if macs is None else number(macs)),
         ("Weights", text.usage(memory.weight_bytes, None)),
