@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from microtick.cli import main
+from microtick.firmware.workspace import find_workspace
 
 pytest_plugins = ["pytester"]
 
@@ -18,11 +19,8 @@ MODELS = Path(os.environ.get("MICROTICK_TEST_MODELS", ROOT.parent / "shared" / "
 def pytest_runtest_setup(item):
     if item.get_closest_marker("hardware") and not os.environ.get("MICROTICK_TEST_BOARD"):
         pytest.skip("no physical board; name one in MICROTICK_TEST_BOARD")
-    if item.get_closest_marker("zephyr"):
-        from microtick.firmware.workspace import find_workspace
-
-        if find_workspace(None) is None:
-            pytest.skip("no Zephyr workspace; run 'microtick setup' or set ZEPHYR_BASE")
+    if item.get_closest_marker("zephyr") and find_workspace(None) is None:
+        pytest.skip("no Zephyr workspace; run 'microtick setup' or set ZEPHYR_BASE")
 
 
 @pytest.fixture(scope="session", autouse=True)

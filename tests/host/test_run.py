@@ -136,6 +136,18 @@ def test_one_failure_does_not_lose_the_other_results(cli, example_model, tmp_pat
     assert "digits on no_such_board: " in outcome.stderr
 
 
+def test_models_with_the_same_file_name_are_told_apart(cli, tmp_path):
+    paths = [tmp_path / name for name in ("v1/m.tflite", "v2/m.tflite", "n.tflite", "n.onnx", "o")]
+    results = cli("run", *paths, "--json", "-").json["results"]
+    assert [each["model"]["name"] for each in results] == [
+        "v1_m",
+        "v2_m",
+        "n_tflite",
+        "n_onnx",
+        "o",
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -13,6 +13,7 @@ from microtick.inputs.dataset import Dataset
 from microtick.model import Quantization, TensorInfo
 from microtick.pipeline import prepare
 from microtick.pipeline.scoring import Finished, score
+from microtick.reference.runtimes import RUNTIMES
 from modelkit.oracle import oracle_outputs
 
 BARE = ("--platform", "baremetal")
@@ -100,7 +101,11 @@ def miscompiled(monkeypatch, tmp_path, example_model):
     monkeypatch.setattr(prepare, "compile_model", compile_another)
 
 
-def test_a_wrong_output_gives_no_timing_and_names_the_layer(cli, example_model, miscompiled):
+@pytest.mark.parametrize("runtime", ["tflite-micro", "not-installed"])
+def test_a_wrong_output_gives_no_timing_and_names_the_layer(
+    cli, example_model, miscompiled, monkeypatch, runtime
+):
+    monkeypatch.setitem(RUNTIMES, "tflite", runtime)
     outcome = cli("run", example_model, *BARE, "--layers", "--json", "-")
     result = outcome.json
     assert (outcome.status, result["error"]["kind"]) == (1, "wrong_output")

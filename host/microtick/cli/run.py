@@ -1,19 +1,11 @@
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from microtick import progress
 from microtick.cli import options
 from microtick.cli.common import FILE, json_option, write_output
 from microtick.cli.quantities import BYTES, LATENCY
 from microtick.errors import CheckError, UsageError
-from microtick.unexpected import InterruptionError
-
-if TYPE_CHECKING:
-    from microtick.pipeline.job import Job
-    from microtick.pipeline.settings import Settings
 
 
 @click.command("run")
@@ -49,12 +41,13 @@ def command(
     Give --board again for several boards. One failure does not stop the others.
     """
     from microtick.cli import outcome
+    from microtick.pipeline.batch import run_each
     from microtick.report import ci
 
     each_board = [options.settings({**given, "board": board}) for board in boards or [None]]
     if save_outputs and len(models) * len(each_board) > 1:
         raise UsageError("--save-outputs takes one model and one board", kind="usage")
-    jobs = _run_all(models, each_board)
+    jobs = run_each(models, each_board)
     results = [job.result for job in jobs]
     status = outcome.conclude(jobs)
     outcome.save_outputs(results[0], save_outputs)
@@ -65,22 +58,3 @@ def command(
     if markdown:
         write_output(markdown, ci.to_markdown(results))
     return status
-
-
-def _run_all(models: Sequence[Path], each_board: Sequence["Settings"]) -> list["Job"]:
-    from microtick.pipeline.job import Job
-    from microtick.pipeline.run import run
-
-    pairs = [(model, settings) for model in models for settings in each_board]
-    if len(pairs) == 1:
-        return [run(*pairs[0])]
-    jobs = []
-    try:
-        with progress.step(f"Measuring {len(pairs)} results", len(pairs)) as advance:
-            for pair in pairs:
-                jobs.append(run(*pair))
-                advance(len(jobs))
-    except KeyboardInterrupt:
-        for model, settings in pairs[len(jobs) :]:
-            jobs.append(Job.on(model, settings.board).fail(InterruptionError()))
-    return jobs

@@ -14,7 +14,7 @@ from microtick.result import Fit, Result, changed
 
 def analyze(path: Path, settings: Settings) -> Job:
     """Against one board. It is an error if the model does not fit."""
-    job = Job.on(path, settings.board).attempt(lambda job: _analyze(job, path, settings))
+    job = Job.on(path, settings).attempt(lambda job: _analyze(job, path, settings))
     if job.error is None or isinstance(job.error, CheckError):
         job.update(fits=(_fit(job),))
     return job

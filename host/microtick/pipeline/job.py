@@ -13,6 +13,7 @@ from microtick.inputs.convert import Array
 from microtick.measure.measurement import Measurement, OutputDescription
 from microtick.model import TensorInfo
 from microtick.pipeline import describe
+from microtick.pipeline.settings import Settings
 from microtick.result import Model, Result, changed
 from microtick.unexpected import explained
 
@@ -25,8 +26,9 @@ class Job:
     error: MicrotickError | None = None
 
     @classmethod
-    def on(cls, model: Path, board: str | Path) -> "Job":
-        return cls(Result(model=Model(name=symbol_prefix(None, model.stem)), board=str(board)))
+    def on(cls, model: Path, settings: Settings) -> "Job":
+        name = settings.name or symbol_prefix(None, model.stem)
+        return cls(Result(model=Model(name=name), board=str(settings.board)))
 
     def attempt(self, work: Callable[["Job"], object]) -> "Job":
         try:

@@ -48,7 +48,7 @@ def benchmark(
 
 
 def run(path: Path, settings: Settings) -> Job:
-    return Job.on(path, settings.board).attempt(lambda job: _run(job, path, settings))
+    return Job.on(path, settings).attempt(lambda job: _run(job, path, settings))
 
 
 def check_options(settings: Settings) -> Target:

@@ -30,7 +30,7 @@ _REFERENCE_BATCH = 100
 
 def validate(path: Path, data: Path, settings: Settings, limit: int | None) -> Job:
     """After Ctrl-C, as after any failure, the job holds the samples that were finished."""
-    job = Job.on(path, settings.board)
+    job = Job.on(path, settings)
     try:
         return job.attempt(lambda job: _validate(job, path, data, settings.but(mode="rpc"), limit))
     except KeyboardInterrupt:

@@ -97,7 +97,7 @@ class Reference:
     def first_differing_layer(
         self, inputs: Sequence[Array], layer_outputs: Sequence[Array]
     ) -> int | None:
-        """Its index. None if none does, or if the model's own runtime cannot be run."""
+        """Its index, or None if no layer that the model's file also has does."""
         traced = [
             (index, layer.source_tensor)
             for index, layer in enumerate(self.model.layers)
@@ -109,7 +109,7 @@ class Reference:
         try:
             _, [found] = run_on_runtime(self.source, self.model, [inputs], tensors)
         except RefusedError:
-            return None
+            found = load_on_vm(self.source, self.options, tensors)(inputs)
         for (index, _), values in zip(traced, found, strict=True):
             layer, got = self.model.layers[index], layer_outputs[index]
             expected = values[..., list(layer.kept_channels)] if layer.kept_channels else values
