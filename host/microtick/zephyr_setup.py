@@ -33,7 +33,9 @@ _COMMAND_LIMIT_S = 120
 
 
 def default_folder() -> Path:
-    return user_data_path("microtick") / f"zephyr-{ZEPHYR_TAG}"
+    data = user_data_path("microtick")
+    # Zephyr does not build from a path with a space, which macOS's folder has.
+    return (Path.home() / ".microtick" if " " in str(data) else data) / f"zephyr-{ZEPHYR_TAG}"
 
 
 def fetch_workspace(folder: Path) -> Workspace:

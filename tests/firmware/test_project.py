@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -21,6 +22,7 @@ from microtick.firmware import (
     write_folder,
 )
 from microtick.firmware.folder import RECORD
+from microtick.firmware.workspace import WEST, require_workspace
 
 
 def files_for(board="mps2_an386", platform="baremetal", model=None, **options):
@@ -47,6 +49,18 @@ def test_the_readmes_command_builds_without_microtick_or_a_warning(tmp_path, boa
     done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert list(folder.glob("build/firmware*"))
+
+
+@pytest.mark.zephyr
+def test_plain_west_builds_the_project_without_a_warning(tmp_path):
+    folder = tmp_path / "with space"
+    write_folder(files_for("mps2_an386", "zephyr", layers=True), folder)
+    env = require_workspace().environment()
+    command = [*WEST, "build", "-b", "mps2/an386", "."]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert not re.search(r"(mt_\w+|fixture)\.[ch]:.*warning", done.stdout)
+    assert measure(build_folder(folder)).self_check
 
 
 def test_the_build_id_follows_the_users_edits(tmp_path):

@@ -129,6 +129,15 @@ def test_a_slow_model_is_waited_for_and_a_dead_board_is_not(image, sent, truth):
     assert dead.time_s < 5
 
 
+def test_time_in_which_the_host_was_not_listening_is_not_held_against_the_device(image, sent):
+    def pieces():
+        line.time_s += 9  # within one read, as when the port re-enumerates
+        yield from (0.1, sent.start)
+
+    line = Line(pieces())
+    assert line.measure(image).self_check
+
+
 def test_a_timeout_replaces_the_deadlines_both_ways(image, sent, truth):
     pieces = [sent.start[:60], 30.0, sent.start[60:]]
     assert Line(pieces).measure(image, timeout_s=40).samples == truth.samples

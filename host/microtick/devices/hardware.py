@@ -78,17 +78,20 @@ class _SettlingStream:
         try:
             data = self._stream.read()
         except DeviceError as gone:
-            if self._settled or self._deadline.expired:
-                raise
             self._reconnect(gone)
             return b""
         self._settled |= bool(data)
         return data
 
     def write(self, data: bytes) -> None:
-        self._stream.write(data)
+        try:
+            self._stream.write(data)
+        except DeviceError as gone:
+            self._reconnect(gone)  # the data is lost, as on any line
 
     def _reconnect(self, gone: DeviceError) -> None:
+        if self._settled or self._deadline.expired:
+            raise gone
         self._stream.close()
         try:
             self._stream = retried(self._connect, self._deadline)

@@ -5,7 +5,9 @@ from collections import deque
 
 from microtick.link.deadline import Deadline, Now
 from microtick.link.frames import Decoder, Frame
-from microtick.link.stream import Stream
+from microtick.link.stream import POLL_S, Stream
+
+_LONGEST_READ_S = 10 * POLL_S
 
 
 class Channel:
@@ -26,7 +28,12 @@ class Channel:
         while not self._frames:
             if deadline.expired:
                 return None
-            if data := self.stream.read():
+            started_s = self.now()
+            data = self.stream.read()
+            # A port that re-enumerated, or a host that stood still, is not the device's delay.
+            if (away_s := self.now() - started_s) > _LONGEST_READ_S:
+                deadline.postpone(away_s)
+            if data:
                 self.last_arrival_s = self.now()
                 self.bytes_received += len(data)
                 self._frames.extend(self.decoder.feed(data))

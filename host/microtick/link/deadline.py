@@ -12,6 +12,9 @@ class Deadline:
         self._now = now
         self._end = now() + seconds
 
+    def postpone(self, seconds: float) -> None:
+        self._end += seconds
+
     @property
     def remaining_s(self) -> float:
         return max(0.0, self._end - self._now())
