@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from microtick.compiler.graph import Graph
+from microtick.compiler.onnx_file import parse
 from microtick.compiler.options import CompileOptions
 from microtick.compiler.source import ModelFile
 from microtick.errors import UsageError
@@ -29,6 +30,11 @@ def _import(model: ModelFile | Any, options: CompileOptions) -> Graph:
         from microtick.compiler.frontends.relax import import_relax
 
         return import_relax(model)
+    if model.format == "onnx":
+        parsed = parse(model.path, model.data)  # first, since it says how to install onnx
+        from microtick.compiler.frontends.onnx import import_onnx
+
+        return import_onnx(model.path, parsed, options.input_shapes)
     from microtick.compiler.frontends.tflite import import_tflite
 
     return import_tflite(model)

@@ -94,7 +94,8 @@ def _logarithm(k: KernelBuilder, total: Expr) -> Expr:
     )
     centre = round(2**31 / root)
     mean = cast((cast(rest, "int64") + (centre + 1)) >> 1, "int32")
-    gap = k.let("gap", (rest - centre) * 2)
+    # Through a variable, or TVM would multiply out the brackets and overflow.
+    gap = k.let("gap", k.variable("offset", rest - centre).value * 2)
     square = times(gap, gap)
     numerator = times(gap, rest) + times(times(gap, square), 11 / 240 * root)
     inner = round((2 / root - root) * 2**31) + gap + times(square, root / 20)

@@ -91,7 +91,7 @@ class ArgExtreme(_Reduction):
         kept, reduced = self.views(source.shape)
         with walk(k, kept, View.of(kept.shape)) as (first, index):
             best, position = k.variable("best", source[first]), k.variable("position", 0, "int32")
-            with k.loop("r", 1, reduced.size) as r:
+            with k.loop("r", reduced.size) as r:
                 value = k.let("value", source[first + r * reduced.strides[0]])
                 low, high = (value, best.value) if self.kind == "min" else (best.value, value)
                 with k.when(low <= high if self.last_of_equals else low < high):

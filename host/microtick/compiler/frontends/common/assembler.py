@@ -1,6 +1,7 @@
 """Collects a graph's nodes, folds those whose inputs are constant, and enforces the limits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,9 @@ from microtick.compiler import limits
 from microtick.compiler.frontends.common.refusal import require, supported, within_limit
 from microtick.compiler.graph import Array, Graph, Node, Operator, Tensor
 from microtick.compiler.operators.layout import Copy, Reshape
+from microtick.model import Quantization
+
+_SMALLEST_SCALE = 2.0**-120
 
 
 class Assembler:
@@ -61,6 +65,15 @@ class Assembler:
         supported(tensor.size, "it has no elements")
         self.allocate(tensor.nbytes)
 
+    @contextmanager
+    def labelled(self, label: str) -> Iterator[None]:
+        """For a step that a layer needs first, and that should not be timed as that layer."""
+        outer, self.label = self.label, label
+        try:
+            yield
+        finally:
+            self.label = outer
+
     def note(self, text: str) -> None:
         self._notes[text] = None
 
@@ -100,6 +113,12 @@ def check_size(tensor: Tensor) -> None:
     within_limit(
         max((tensor.nbytes, *tensor.shape)), limits.MAX_TENSOR_BYTES, "bytes in one tensor"
     )
+
+
+def check_quantization(quantization: Quantization, dtype: str) -> None:
+    bounds = np.iinfo(dtype)
+    require(_SMALLEST_SCALE < quantization.scale < 1 / _SMALLEST_SCALE, "a scale is out of range")
+    require(bounds.min <= quantization.zero_point <= bounds.max, "a zero point is out of range")
 
 
 def shaped(like: Tensor, shape: Sequence[int]) -> Tensor:

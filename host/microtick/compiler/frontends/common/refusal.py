@@ -10,6 +10,11 @@ from pathlib import Path
 from microtick.compiler.source import bad_model
 from microtick.errors import UsageError
 
+SIXTEEN_BITS = "16-bit activations are not supported; quantise the model with 8-bit activations"
+DYNAMIC_SHAPE = "a dynamic shape is not supported; export the model with fixed shapes"
+CONTROL_FLOW = "control flow is not supported; export recurrent layers unrolled, or as a fused LSTM"
+SPARSE = "sparse weights are not supported; export them dense"
+
 _LISTED_LAYERS = 6
 _NAME_LENGTH = 60
 # What the parsers and NumPy raise when a file's offsets, counts or types make no sense.

@@ -30,8 +30,7 @@ class Weights:
             wide = "int16" if stored.itemsize == 1 else "int32"
             values = stored.astype(wide) - zero_points.astype(wide).reshape(shape)
             require(values.shape == stored.shape, "the zero points do not match the weights")
-            if np.array_equal(values, values.astype(np.int8)):
-                values = values.astype(np.int8)
+            values = _narrowed(values)
         return cls(values, np.broadcast_to(scales.astype(np.float32).reshape(shape), stored.shape))
 
     @classmethod
@@ -48,10 +47,20 @@ class Weights:
 
     def real(self) -> Array:
         values = self.values.astype(np.float32)
-        return values if self.scales is None else np.asarray(values * self.scales)
+        return values if self.scales is None else np.asarray(values * self.scales, np.float32)
 
     def mapped(self, move: Callable[[Array], Array]) -> "Weights":
         return Weights(move(self.values), None if self.scales is None else move(self.scales))
+
+    def times(self, gain: Array) -> "Weights":
+        if np.all(gain == 1):
+            return self
+        if self.scales is None:
+            return Weights((self.values * gain).astype(np.float32))
+        values = self.values
+        if np.any(gain < 0):
+            values = _narrowed(np.where(gain < 0, -values.astype(np.int16), values))
+        return Weights(values, self.scales * np.abs(gain))
 
     @property
     def is_per_channel(self) -> bool:
@@ -64,3 +73,8 @@ class Weights:
         supported(self.is_per_channel, "its weights are not 8-bit with a scale per output channel")
         assert self.scales is not None
         return np.asarray(self.scales.max(axis=tuple(range(1, self.scales.ndim))))
+
+
+def _narrowed(values: Array) -> Array:
+    narrow = np.asarray(values).astype(np.int8)
+    return narrow if np.array_equal(values, narrow) else values

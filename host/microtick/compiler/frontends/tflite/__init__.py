@@ -10,6 +10,9 @@ from microtick.compiler.frontends.common.arithmetic import requantize
 from microtick.compiler.frontends.common.assembler import Assembler
 from microtick.compiler.frontends.common.movement import reshape
 from microtick.compiler.frontends.common.refusal import (
+    CONTROL_FLOW,
+    DYNAMIC_SHAPE,
+    SPARSE,
     Refusals,
     UnsupportedError,
     require,
@@ -25,7 +28,6 @@ from microtick.compiler.frontends.tflite import (  # noqa: F401 (they fill CONVE
 )
 from microtick.compiler.frontends.tflite.layer import (
     CONVERTERS,
-    DYNAMIC_SHAPE,
     Layer,
     Scope,
     describe,
@@ -39,13 +41,10 @@ _UNSIGNED = (
     "equivalents, which may round differently from TensorFlow Lite."
 )
 _NPU_OPERATORS = ("ethos-u", "edgetpu-custom-op", "NeutronGraph")
-_CONTROL_FLOW = (
-    "control flow is not supported; export recurrent layers unrolled, or as a fused LSTM"
-)
 _REASONS = {
-    "WHILE": _CONTROL_FLOW,
-    "IF": _CONTROL_FLOW,
-    "DENSIFY": "sparse weights are not supported; export them dense",
+    "WHILE": CONTROL_FLOW,
+    "IF": CONTROL_FLOW,
+    "DENSIFY": SPARSE,
     "WHERE": DYNAMIC_SHAPE,
     "UNIQUE": DYNAMIC_SHAPE,
 }

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from microtick.compiler.frontends.common.arithmetic import stored_like, with_type
-from microtick.compiler.frontends.common.assembler import Assembler, check_size
-from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.common.assembler import Assembler, check_quantization, check_size
+from microtick.compiler.frontends.common.refusal import (
+    DYNAMIC_SHAPE,
+    SIXTEEN_BITS,
+    SPARSE,
+    require,
+    supported,
+)
 from microtick.compiler.frontends.common.registry import Registry
 from microtick.compiler.frontends.common.weights import Weights
 from microtick.compiler.frontends.tflite.reader import StoredOperator, StoredTensor, Subgraph
@@ -17,8 +23,6 @@ from microtick.compiler.limits import MAX_OPERANDS
 from microtick.compiler.operators.clamp import Clamp
 from microtick.model import DTYPE_BYTES, Quantization
 
-SIXTEEN_BITS = "16-bit activations are not supported; quantise the model with int8 activations"
-DYNAMIC_SHAPE = "a dynamic shape is not supported; export the model with fixed shapes"
 FROM_HALF_PRECISION = (
     "The model's weights are 16-bit floats; it runs in float32, and they take four bytes each."
 )
@@ -37,13 +41,7 @@ def describe(stored: StoredTensor, index: int) -> Tensor:
         if dtype in ("int32", "int64") and not quantization.scale:
             quantization = None  # as old exporters mark shapes and axes
         else:
-            limits = np.iinfo(dtype)
-            require(
-                np.finfo(np.float32).tiny <= quantization.scale < 1e30, "a scale is out of range"
-            )
-            require(
-                limits.min <= quantization.zero_point <= limits.max, "a zero point is too large"
-            )
+            check_quantization(quantization, dtype)
     tensor = Tensor(stored.name, stored.shape, dtype, quantization, source=index)
     check_size(tensor)
     return tensor
@@ -81,7 +79,7 @@ class Scope:
         return self._signed.get(tensor, tensor)
 
     def stored_values(self, stored: StoredTensor) -> Array:
-        supported(not stored.is_sparse, "sparse weights are not supported; export them dense")
+        supported(not stored.is_sparse, SPARSE)
         supported(stored.dtype in {*DTYPE_BYTES, *_WIDENED}, f"it uses {stored.dtype} values")
         values = stored.values()
         if stored.dtype in _WIDENED:

@@ -43,9 +43,11 @@ class StoredTensor:
         assert self.raw is not None
         if self.dtype == "int4":
             nibbles: Array = np.stack([self.raw << 4, self.raw], axis=1).view(np.int8) >> 4
-            return np.reshape(nibbles.ravel()[: math.prod(self.shape)], self.shape)
+            return np.asarray(nibbles.ravel()[: math.prod(self.shape)].reshape(self.shape))
         if self.dtype == "bfloat16":
-            return (self.raw.view("<u2").astype("<u4") << 16).view("<f4").reshape(self.shape)
+            return (
+                np.asarray(self.raw.view("<u2").astype("<u4") << 16).view("<f4").reshape(self.shape)
+            )
         values = self.raw.view(self.dtype).reshape(self.shape)
         return values.astype(np.float32) if self.dtype == "float16" else values
 

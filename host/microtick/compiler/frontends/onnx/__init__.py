@@ -1,0 +1,155 @@
+"""ONNX models to a graph. Converters read each opset's spelling, so old files need no rewriting.
+
+To support another operator, write a function that takes a `Layer` and returns its outputs, in the
+module of its kind, and mark it with `@converts`.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from onnx import ModelProto
+
+from microtick.compiler.frontends.common.arithmetic import stored_like, with_type
+from microtick.compiler.frontends.common.movement import reshape
+from microtick.compiler.frontends.common.refusal import (
+    CONTROL_FLOW,
+    DYNAMIC_SHAPE,
+    Refusals,
+    UnsupportedError,
+    printable,
+    require,
+    supported,
+)
+from microtick.compiler.frontends.onnx import (  # noqa: F401 (they fill CONVERTERS)
+    constants,
+    elementwise,
+    linear,
+    movement,
+    pool,
+    quantization,
+    recurrent,
+    reduction,
+    resize,
+)
+from microtick.compiler.frontends.onnx.layer import CONVERTERS, Layer
+from microtick.compiler.frontends.onnx.qlinear import as_qdq
+from microtick.compiler.frontends.onnx.reader import StoredInput, StoredNode, read_graph
+from microtick.compiler.frontends.onnx.scope import Scope, UnknownValueError
+from microtick.compiler.frontends.onnx.value import Value
+from microtick.compiler.graph import Graph, Tensor
+from microtick.errors import UsageError
+
+Shape = tuple[int, ...]
+
+_EDGE_TYPES = ("float32", "int8", "uint8", "int16", "int32", "int64")
+_DYNAMIC_QUANTIZATION = "dynamic quantisation is not supported; use quantize_static, in QDQ format"
+_REASONS = {
+    **dict.fromkeys(("If", "Loop", "Scan"), CONTROL_FLOW),
+    **dict.fromkeys(("NonZero", "NonMaxSuppression", "Unique", "Compress"), DYNAMIC_SHAPE),
+    **dict.fromkeys(
+        ("DynamicQuantizeLinear", "ConvInteger", "MatMulInteger"), _DYNAMIC_QUANTIZATION
+    ),
+}
+
+
+def import_onnx(path: Path, model: ModelProto, input_shapes: Sequence[Shape]) -> Graph:
+    refusals = Refusals(path)
+    with refusals.reading():
+        stored = read_graph(model)
+        nodes = [step for node in stored.nodes for step in as_qdq(node)]
+        scope = Scope(stored, nodes)
+        # What is constant comes first, so that a node can look ahead at its followers' settings.
+        later = []
+        for node in nodes:
+            if all(map(scope.is_constant, filter(None, node.inputs))):
+                _convert(scope, node, refusals)
+            else:
+                later.append(node)
+        inputs = []
+        for given, shape in zip(stored.inputs, _shapes(stored.inputs, input_shapes), strict=True):
+            scope.unknown.add(given.name)
+            with refusals.layer(None, given.name, "input"):
+                inputs.append(_input(scope, given, shape))
+                scope.values[given.name] = Value.of(inputs[-1], dtype=given.dtype)
+                scope.unknown.remove(given.name)
+        for node in later:
+            if node not in scope.absorbed:
+                _convert(scope, node, refusals)
+        refusals.check()
+        return scope.graph.finish(inputs, [_output(scope, name) for name in stored.outputs])
+
+
+def _convert(scope: Scope, node: StoredNode, refusals: Refusals) -> None:
+    scope.graph.name, scope.graph.label = node.name, node.label
+    layer = Layer(scope, node, node.outputs)
+    with refusals.layer(node.index, node.name, node.label), suppress(UnknownValueError):
+        if node.op not in CONVERTERS:
+            is_custom = "." in node.op and not node.op.startswith("ai.onnx")
+            usual = "it is a custom operator" if is_custom else "this operator is not supported"
+            raise UnsupportedError(_REASONS.get(node.op, usual))
+        made = CONVERTERS[node.op].convert(layer)
+        results = [made] if isinstance(made, Value) else made
+        for name in layer.outputs[len(results) :]:
+            is_used = name and (scope.readers[name] or name in scope.stored.outputs)
+            supported(not is_used, "its further outputs are not supported")
+        for name, result in zip(layer.outputs, results, strict=False):
+            require(name not in scope.values, "its output is written twice")
+            if name:
+                scope.values[name] = result
+        return
+    scope.unknown.update(layer.outputs)
+
+
+def _shapes(inputs: Sequence[StoredInput], chosen: Sequence[Shape]) -> list[Shape]:
+    def spelled(given: StoredInput) -> str:
+        extents = "of any shape" if given.shape is None else list(given.shape)
+        return f"'{printable(given.name)}' {extents}"
+
+    listed = ", ".join(map(spelled, inputs))
+    if chosen:
+        if len(chosen) != len(inputs) or not all(map(_fits, inputs, chosen)):
+            raise UsageError(
+                f"--input-shape does not match the model; give it once for each of {listed}",
+                kind="input_shape",
+            )
+        return list(chosen)
+    if any(i.shape is None or not all(isinstance(n, int) for n in i.shape[1:]) for i in inputs):
+        raise UsageError(
+            f"the model leaves dimensions open; give --input-shape once for each of {listed}",
+            kind="input_shape",
+        )
+    return [tuple(n if isinstance(n, int) else 1 for n in given.shape or ()) for given in inputs]
+
+
+def _fits(given: StoredInput, shape: Shape) -> bool:
+    declared = ("?",) * len(shape) if given.shape is None else given.shape
+    return len(declared) == len(shape) and all(
+        extent > 0 and (isinstance(fixed, str) or fixed == extent)
+        for fixed, extent in zip(declared, shape, strict=True)
+    )
+
+
+def _input(scope: Scope, given: StoredInput, shape: Shape) -> Tensor:
+    supported(given.dtype in _EDGE_TYPES, f"it uses {given.dtype} values")
+    tensor = Tensor(given.name, shape, given.dtype)
+    # An integer input takes its scale from the node that dequantises it.
+    for node in scope.readers[given.name]:
+        is_known = all(map(scope.is_constant, filter(None, node.inputs[1:])))
+        if node.op == "DequantizeLinear" and is_known:
+            form = Layer(scope, node, node.outputs).stored_form(given.dtype)
+            tensor = replace(tensor, quantization=form.quantization)
+    scope.graph.add_input(tensor)
+    return tensor
+
+
+def _output(scope: Scope, name: str) -> Tensor:
+    graph, value = scope.graph, scope.value(name)
+    graph.name, graph.label = name, "QuantizeLinear"
+    supported(value.dtype in _EDGE_TYPES, f"output '{printable(name)}' has {value.dtype} values")
+    value = Value.of(scope.arranged(value), dtype=value.dtype)
+    tensor = scope.real(value).tensor
+    if value.dtype == "uint8":
+        tensor = stored_like(graph, tensor, with_type(tensor, "uint8"))
+    return reshape(graph, tensor, tensor.shape, replace(tensor, name=name))

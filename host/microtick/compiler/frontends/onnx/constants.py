@@ -1,0 +1,74 @@
+"""ONNX's constants, and the shape arithmetic that exists only at compile time."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import onnx
+
+from microtick.compiler.frontends.common.assembler import check_size, constant
+from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.common.registry import ANY
+from microtick.compiler.frontends.onnx.layer import Layer, converts
+from microtick.compiler.frontends.onnx.reader import tensor_values
+from microtick.compiler.frontends.onnx.value import Value
+from microtick.compiler.graph import Array, Tensor
+
+_FOLDED = "At compile time only."
+_ON_CONSTANTS: dict[str, Callable[..., Array]] = {
+    "And": np.logical_and,
+    "Equal": np.equal,
+    "Greater": np.greater,
+    "Less": np.less,
+    "Mod": np.mod,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Where": np.where,
+}
+
+
+def known(layer: Layer, values: Array) -> Value:
+    layer.graph.store(values.nbytes)
+    return Value.of(constant(layer.outputs[0], np.asarray(values)))
+
+
+def _checked(shape: tuple[int, ...]) -> tuple[int, ...]:
+    check_size(Tensor("", shape, "float32"))
+    return shape
+
+
+@converts("Constant ConstantOfShape", ANY, _FOLDED)
+def _constant(layer: Layer) -> Value:
+    name, given = next(iter(layer.node.attributes.items()), ("value_float", 0.0))
+    if isinstance(given, onnx.TensorProto):
+        values = tensor_values(given)
+    else:
+        supported(name.startswith(("value_int", "value_float")), f"its {name} is not supported")
+        values = np.array(given, np.int64 if name.startswith("value_int") else np.float32)
+    if layer.op == "ConstantOfShape":
+        values = np.full(_checked(tuple(layer.integers("shape", 0))), values.item(), values.dtype)
+    return known(layer, values)
+
+
+@converts("Shape Size", ANY, _FOLDED)
+def _shape(layer: Layer) -> Value:
+    shape = layer.input().shape
+    part = shape[layer.attribute("start", 0) : layer.attribute("end", len(shape))]
+    return known(layer, np.array(part if layer.op == "Shape" else math.prod(shape), np.int64))
+
+
+@converts("Range", ANY, _FOLDED)
+def _range(layer: Layer) -> Value:
+    start, stop, step = (layer.numbers(position).item() for position in range(3))
+    _checked((max(math.ceil((stop - start) / step), 0),))
+    return known(layer, np.arange(start, stop, step).astype(layer.input().dtype))
+
+
+@converts(" ".join(_ON_CONSTANTS), ANY, _FOLDED)
+def _on_constants(layer: Layer) -> Value:
+    reason = "it is supported only in shape arithmetic"
+    operands = [layer.numbers(position, reason) for position in range(len(layer.node.inputs))]
+    _checked(np.broadcast_shapes(*(operand.shape for operand in operands)))
+    function = np.fmod if layer.attribute("fmod", 0) else _ON_CONSTANTS[layer.op]
+    require(len(operands) == getattr(function, "nin", 3), "it has the wrong number of inputs")
+    return known(layer, np.asarray(function(*operands)))

@@ -1,0 +1,149 @@
+"""ONNX's arithmetic and activations. They keep whatever layout their operands have."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from microtick.compiler.frontends.common import tables
+from microtick.compiler.frontends.common.arithmetic import binary, lookup
+from microtick.compiler.frontends.common.assembler import shaped
+from microtick.compiler.frontends.common.refusal import require
+from microtick.compiler.frontends.common.registry import FLOAT, NUMBERS
+from microtick.compiler.frontends.onnx.constants import known
+from microtick.compiler.frontends.onnx.layer import Layer, converts
+from microtick.compiler.frontends.onnx.value import Value
+from microtick.compiler.graph import Array, Tensor
+from microtick.compiler.operators import elementwise as ops
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.function import Function
+from microtick.compiler.operators.real_math import NUMPY
+
+MakeBinary = Callable[[Clamp], ops.Binary]
+
+_BINARY: dict[str, MakeBinary] = {
+    "Add": ops.Add,
+    "Sum": ops.Add,
+    "Sub": ops.Subtract,
+    "Mul": ops.Multiply,
+    "Div": ops.Divide,
+    "Pow": ops.Power,
+    "PRelu": ops.Prelu,
+    "Min": partial(ops.Extreme, kind="min"),
+    "Max": partial(ops.Extreme, kind="max"),
+}
+# Each function, with its attributes and their defaults.
+_FUNCTIONS: dict[str, tuple[str, dict[str, float]]] = {
+    **{
+        op: (op.lower(), {}) for op in ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Round")
+    },
+    **{
+        op: (op.lower(), {}) for op in ("Reciprocal", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh")
+    },
+    "Elu": ("elu", {"alpha": 1.0, "gamma": 1.0}),
+    "HardSigmoid": ("hard_sigmoid", {"alpha": 0.2, "beta": 0.5}),
+    "HardSwish": ("hard_swish", {}),
+    "LeakyRelu": ("leaky_relu", {"alpha": 0.01}),
+    "Neg": ("negate", {}),
+    "Selu": ("elu", {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}),
+    "Sigmoid": ("logistic", {}),
+}
+
+
+def combine(layer: Layer, op: ops.Binary, a: Value, b: Value, like: Tensor) -> Value:
+    """In the layout of the larger operand."""
+    a, b, order = _aligned(layer, a, b)
+    first, second = (layer.scope.arranged(value, order) for value in (a, b))
+    return Value.of(binary(layer.graph, op, first, second, like), order)
+
+
+def _aligned(layer: Layer, a: Value, b: Value) -> tuple[Value, Value, tuple[int, ...]]:
+    rank = max(a.rank, b.rank)
+    a, b = (
+        value
+        if value.rank == rank
+        else layer.scope.reshaped(value, (1,) * (rank - value.rank) + value.shape)
+        for value in (a, b)
+    )
+    return a, b, max(a, b, key=lambda value: (not value.is_constant, value.tensor.size)).order
+
+
+@converts("Add Sub Mul", NUMBERS, "Broadcasts.")
+@converts("Sum PRelu", note="Broadcasts.")
+@converts("Div Pow Min Max", FLOAT, "Broadcasts. In int8 too where one operand is one constant.")
+def _binary(layer: Layer) -> Value:
+    make = _BINARY[layer.op]
+    *earlier, b = layer.inputs()
+    if not earlier:
+        return b
+    a = earlier[0]
+    for term in earlier[1:]:
+        (a, term), like = layer.computing(a, term, has_integer_form=False)
+        a = combine(layer, make(Clamp()), a, term, like)
+    opset = layer.scope.stored.opset
+    if opset < 7 and b.rank and (layer.op == "PRelu" or "axis" in layer.node.attributes):
+        trailing = a.rank - layer.attribute("axis", 1) - b.rank
+        b = layer.scope.reshaped(b, b.shape + (1,) * trailing)
+    if layer.op == "Pow" and b.is_constant:
+        b = known(layer, layer.numbers(1).astype(np.float32))
+    if result := _with_one_number(layer, make(Clamp()), a, b):
+        return result
+    has_integer_form = isinstance(make(Clamp()), ops.Rescaling)
+    (a, b), like = layer.computing(a, b, has_integer_form=has_integer_form)
+    like, clamp = layer.activated(like, _aligned(layer, a, b)[2])
+    return combine(layer, make(clamp), a, b, like)
+
+
+def _with_one_number(layer: Layer, op: ops.Binary, a: Value, b: Value) -> Value | None:
+    """A table, where one operand is in 8 bits and the other is a single constant."""
+    source, number = (b, a) if a.is_constant else (a, b)
+    if not (number.is_constant and number.tensor.size == 1 and number.rank <= source.rank):
+        return None
+    value = layer.scope.numbers(number).astype(np.float32).ravel()
+
+    def apply(x: Array) -> Array:
+        return np.asarray(op.plain(NUMPY, *((x, value) if source is a else (value, x))))
+
+    if source.is_quantized and (like := layer.quantized_result()):
+        table = tables.of_real(apply, ties_to_even=True)
+        return source.holding(lookup(layer.graph, source.tensor, table, like))
+    is_square = isinstance(op, ops.Power) and source is a and value[0] == 2
+    return apply_function(layer, Function("square")) if is_square else None
+
+
+@converts(" ".join(_FUNCTIONS))
+def _function(layer: Layer) -> Value:
+    if layer.op in ("Neg", "Abs") and layer.input().dtype != "float32":
+        values = layer.numbers(0, f"it computes in {layer.input().dtype}")
+        return known(layer, np.asarray(-values if layer.op == "Neg" else abs(values)))
+    name, defaults = _FUNCTIONS[layer.op]
+    parameters = tuple(layer.attribute(*entry) for entry in defaults.items())
+    require(all(map(math.isfinite, parameters)), "a parameter is not finite")
+    return apply_function(layer, Function(name, parameters))
+
+
+@converts("Gelu")
+def _gelu(layer: Layer) -> Value:
+    is_approximate = layer.attribute("approximate", "none") == "tanh"
+    return apply_function(layer, Function("gelu_tanh" if is_approximate else "gelu"))
+
+
+@converts("Relu Clip", note="Becomes part of the layer before it.")
+def _clip(layer: Layer) -> Value:
+    function, source = Function("clip", layer.clip_range()), layer.input()
+    if source.is_quantized and layer.op == "Relu" and not layer.quantized_result():
+        # Real zero is a stored value, so the input's own form loses nothing.
+        like = replace(source.tensor, name=layer.outputs[0], source=None)
+        return source.holding(lookup(layer.graph, source.tensor, tables.relu, like))
+    return apply_function(layer, function)
+
+
+def apply_function(layer: Layer, function: Function) -> Value:
+    source, like = layer.real_input()
+    if like.dtype == "float32":
+        target = shaped(like, source.tensor.shape)
+        return source.holding(layer.graph.add(function, [source.tensor], target))
+    table = tables.of_real(function.apply, ties_to_even=True)
+    return source.holding(lookup(layer.graph, source.tensor, table, like))

@@ -1,0 +1,173 @@
+"""ONNX's convolutions and matrix products."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from microtick.compiler.frontends.common import linear
+from microtick.compiler.frontends.common.assembler import shaped
+from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.common.weights import Weights
+from microtick.compiler.frontends.onnx.constants import known
+from microtick.compiler.frontends.onnx.elementwise import combine
+from microtick.compiler.frontends.onnx.layer import Layer, converts
+from microtick.compiler.frontends.onnx.reduction import batch_norm_factors
+from microtick.compiler.frontends.onnx.value import Value, channels_last
+from microtick.compiler.frontends.onnx.window import (
+    image_value,
+    sliding_window,
+    transposed_window,
+)
+from microtick.compiler.graph import Array, Tensor
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.conv import Conv2D
+from microtick.compiler.operators.elementwise import Add, Multiply
+from microtick.compiler.operators.transposed_conv import TransposedConv2D
+from microtick.compiler.operators.view import View
+
+
+@converts(
+    "Conv ConvTranspose", note="1-D or 2-D, with any kernel, stride, dilation, padding and groups."
+)
+def _convolution(layer: Layer) -> Value:
+    source, weights, groups = layer.input(), layer.weights(1), layer.attribute("group", 1)
+    supported(source.rank in (3, 4), "only 1-D and 2-D convolutions are supported")
+    require(len(weights.shape) == source.rank and groups > 0, "its weights do not match its input")
+    first, second, *taps = weights.shape
+    window = (sliding_window if layer.op == "Conv" else transposed_window)(
+        layer, source.shape, taps
+    )
+    area = window.rows.taps, window.columns.taps
+    if layer.op == "Conv":
+        weights = weights.mapped(lambda w: w.reshape(first, second, *area).transpose(0, 2, 3, 1))
+        space = window.output_shape[1:]
+    else:
+        grouped, flat = (groups, -1, second, *area), (groups * second, *area, -1)
+        weights = weights.mapped(
+            lambda w: w.reshape(grouped).transpose(0, 2, 3, 4, 1).reshape(flat)
+        )
+        space = window.rows.size, window.columns.size
+    order = channels_last(source.rank)
+    source, filters, like = _prepared(layer, source, weights, _bias(layer), source.rank - 2)
+    like, clamp = layer.activated(like, order)
+    result = linear.convolve(
+        layer.graph,
+        layer.scope.arranged(source, order),
+        window,
+        replace(filters, groups=groups),
+        clamp,
+        shaped(like, (window.batches, *space, weights.shape[0])),
+        Conv2D if layer.op == "Conv" else TransposedConv2D,
+    )
+    return image_value(result, source.rank)
+
+
+def _bias(layer: Layer) -> Array | None:
+    """Real, or as the int32 of a QLinear operator."""
+    if not layer.has(2):
+        return None
+    bias = layer.weights(2)
+    return bias.values if bias.scales is None else bias.values * bias.scales.astype(np.float64)
+
+
+def _prepared(
+    layer: Layer, source: Value, weights: Weights, bias: Array | None, later_axes: int
+) -> tuple[Value, linear.Filters, Tensor]:
+    """The input, filters and result's form. `later_axes` of the result come after its channels."""
+    supported(source.dtype == "float32", f"it computes in {source.dtype}")
+    channels = weights.shape[0]
+    require(weights.values.size, "it has no weights")
+    bias = np.broadcast_to(np.zeros(1) if bias is None else np.ravel(bias), channels)
+    is_stored = bias.dtype.kind == "i"
+    if (add := layer.follower("Add")) and not is_stored and layer.scope.stored.opset >= 7:
+        term = add.input(int(add.node.inputs[0] == layer.outputs[0]))
+        per_channel = (channels, *[1] * later_axes)
+        is_bias = term.shape[-len(per_channel) :] == per_channel and term.tensor.size == channels
+        if is_bias and term.rank <= source.rank:
+            bias = bias + layer.scope.numbers(term).ravel()
+            layer.absorb(add)
+    norm = layer.follower("BatchNormalization")
+    if norm and not is_stored and later_axes == source.rank - 2:
+        gain, offset = batch_norm_factors(norm)
+        weights, bias = weights.times(gain.reshape(channels, 1, 1, 1)), bias * gain + offset
+        layer.absorb(norm)
+    (source,), like = layer.computing(source, has_integer_form=weights.is_per_channel)
+    supported(source.is_quantized or not is_stored, "its weights are not 8-bit")
+    if source.tensor.quantization and not is_stored:
+        step = weights.channel_scales().astype(np.float64) * source.tensor.quantization.scale
+        steps = np.rint(np.nan_to_num(bias / step))
+        # A channel whose weights are nearly zero can have a bias that no int32 holds.
+        if np.abs(steps).max() < 2**31 - 2**24:
+            return source, linear.Filters(weights, steps.astype(np.int32)), like
+        (source,), like = layer.computing(source, has_integer_form=False)
+    return source, linear.Filters(weights, bias if is_stored else bias.astype(np.float32)), like
+
+
+@converts("MatMul Gemm", note="Batches broadcast. Constant weights use the convolution kernels.")
+def _product(layer: Layer) -> Value:
+    a, b = layer.input(0), layer.input(1)
+    require(a.rank and b.rank, "an operand is a scalar")
+    a = a.transposed((1, 0)) if layer.attribute("transA", 0) else a
+    b = b.transposed((1, 0)) if layer.attribute("transB", 0) else b
+    alpha, beta = layer.attribute("alpha", 1.0), layer.attribute("beta", 1.0)
+    if layer.op == "Gemm" and a.rank > 2:  # as the oldest opsets allow
+        a = layer.scope.reshaped(a, (a.shape[0], -1))
+    has_plain_bias = not layer.has(2) or (
+        layer.input(2).is_constant and set(layer.input(2).shape[:-1]) <= {1}
+    )
+    if b.is_constant and b.rank == 2 and has_plain_bias:
+        weights = layer.scope.weights(b.transposed((1, 0))).times(np.array(alpha))
+        bias = _bias(layer)
+        return _dense(layer, a, weights, bias if bias is None or beta == 1 else bias * beta)
+    result = _matmul(layer, a, b, is_last=alpha == 1 and not layer.has(2))
+    like = replace(result.tensor, source=None)
+
+    def scaled(value: Value, factor: float) -> Value:
+        number = known(layer, np.array(factor, np.float32))
+        return value if factor == 1 else combine(layer, Multiply(Clamp()), value, number, like)
+
+    result = scaled(result, alpha)
+    if layer.has(2):
+        term = scaled(layer.scope.real(layer.input(2)), beta)
+        result = combine(layer, Add(Clamp()), result, term, like)
+    return result
+
+
+def _dense(layer: Layer, source: Value, weights: Weights, bias: Array | None) -> Value:
+    units, depth = weights.shape
+    require(source.shape[-1] == depth, "its weights do not match its input")
+    row = source.axes[-1]
+    order: Sequence[int] = [axis for axis in source.order if axis != source.rank - 1]
+    rows = source.view(order)
+    starts = View((*rows.shape, depth), (*rows.strides, 1))
+    if not starts.is_contiguous:
+        order = range(source.rank - 1)
+        source = Value.of(layer.scope.arranged(source), dtype=source.dtype)
+    elif not row.is_contiguous:
+        # A flattened image stays channels-last, and the weights are reordered to suit.
+        columns = np.argsort(row.read(np.arange(depth)), axis=None)
+        weights = weights.mapped(lambda values: values[:, columns])
+    shape = [*(source.shape[axis] for axis in order), units]
+    order = [*order, source.rank - 1]
+    weights = weights.mapped(lambda values: values[:, None, None, :])
+    source, filters, like = _prepared(layer, source, weights, bias, 0)
+    like, clamp = layer.activated(like, order)
+    result = linear.dense(layer.graph, source.tensor, filters, clamp, shaped(like, shape))
+    return Value.of(result, order)
+
+
+def _matmul(layer: Layer, a: Value, b: Value, *, is_last: bool) -> Value:
+    """Of two computed operands, or of a stack of weights."""
+    (left, right), like = layer.computing(a, b, has_integer_form=is_last)
+    supported(left.dtype == "float32", f"it computes in {left.dtype}")
+    left = layer.scope.reshaped(left, (1, -1)) if a.rank == 1 else left
+    right = layer.scope.reshaped(right, (-1, 1)) if b.rank == 1 else right
+    right = right.transposed((*range(right.rank - 2), right.rank - 1, right.rank - 2))
+    tensors = [layer.scope.arranged(value, value.order) for value in (left, right)]
+    views = [Value.of(t, v.order).view() for t, v in zip(tensors, (left, right), strict=True)]
+    clamp = Clamp.of(like)
+    result = Value.of(linear.matmul(layer.graph, tensors, views, clamp, like))
+    *batches, rows, columns = result.shape
+    shape = [*batches, *[rows][: a.rank - 1], *[columns][: b.rank - 1]]
+    return layer.scope.reshaped(result, shape)

@@ -1,0 +1,143 @@
+"""An ONNX graph as plain values, with its nodes in an order that can run."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from microtick.compiler import limits
+from microtick.compiler.frontends.common.refusal import SPARSE, require, supported, within_limit
+from microtick.compiler.graph import Array
+
+# Microsoft's domain has the quantised operators that onnxruntime's quantiser writes.
+_KNOWN_DOMAINS = ("", "ai.onnx", "com.microsoft")
+_WIDENED = {"int4": "int8", "uint4": "uint8"} | dict.fromkeys(
+    ("float16", "bfloat16", "float64"), "float32"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredNode:
+    index: int
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    """Empty for one that is left out."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+    label: str
+    """The operator in the file, of which this node may be one step."""
+
+
+@dataclass(frozen=True)
+class StoredInput:
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...] | None
+    """An open dimension is its name."""
+
+
+@dataclass(frozen=True)
+class StoredGraph:
+    opset: int
+    inputs: tuple[StoredInput, ...]
+    outputs: tuple[str, ...]
+    constants: Mapping[str, onnx.TensorProto]
+    nodes: tuple[StoredNode, ...]
+
+
+def read_graph(model: onnx.ModelProto) -> StoredGraph:
+    graph = model.graph
+    # The opsets come last in the file, so a truncated one lacks them.
+    opsets = [entry.version for entry in model.opset_import if entry.domain in _KNOWN_DOMAINS[:2]]
+    require(graph.output and (model.opset_import or model.ir_version < 3), "its end is missing")
+    within_limit(len(graph.node), limits.MAX_TENSORS, "nodes")
+    within_limit(len(graph.initializer), limits.MAX_TENSORS, "tensors")
+    supported(not graph.sparse_initializer, SPARSE)
+    constants = {_text(tensor.name): tensor for tensor in graph.initializer}
+    inputs = [_input(info) for info in graph.input[: limits.MAX_TENSORS]]
+    inputs = [given for given in inputs if given.name not in constants]
+    within_limit(max(len(inputs), len(graph.output)), limits.MAX_OPERANDS, "inputs or outputs")
+    require(len({given.name for given in inputs}) == len(inputs), "an input is listed twice")
+    nodes = _in_run_order([_node(index, node) for index, node in enumerate(graph.node)])
+    outputs = tuple(_text(info.name) for info in graph.output)
+    return StoredGraph(max(opsets, default=1), tuple(inputs), outputs, constants, nodes)
+
+
+def type_name(code: int) -> str:
+    name = str(onnx.TensorProto.DataType.Name(code)).lower()
+    return {"float": "float32", "double": "float64"}.get(name, name)
+
+
+def widened(dtype: str) -> str:
+    """The type that values of `dtype` are computed in."""
+    return _WIDENED.get(dtype, dtype)
+
+
+def tensor_values(tensor: onnx.TensorProto) -> Array:
+    dtype = widened(type_name(tensor.data_type))
+    is_usable = dtype in ("float32", "bool") or dtype.removeprefix("u")[3:] in (
+        "8",
+        "16",
+        "32",
+        "64",
+    )
+    supported(is_usable, f"it uses {dtype} values")
+    require(tensor.data_location != tensor.EXTERNAL, "its weights are missing")
+    within_limit(len(tensor.dims), limits.MAX_RANK, "dimensions in one tensor")
+    is_backed = min(tensor.dims, default=0) >= 0 and math.prod(tensor.dims) <= 2 * tensor.ByteSize()
+    require(is_backed, "a constant has fewer values than its shape")
+    return np.asarray(onnx.numpy_helper.to_array(tensor).astype(dtype, copy=False))
+
+
+def _text(text: str | bytes) -> str:
+    """Protobuf hands over bytes where a string is not valid UTF-8."""
+    return text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+
+
+def _input(info: onnx.ValueInfoProto) -> StoredInput:
+    tensor = info.type.tensor_type
+    within_limit(len(tensor.shape.dim), limits.MAX_RANK, "dimensions in one tensor")
+    shape = tuple(
+        d.dim_value if d.dim_value > 0 else _text(d.dim_param) or "?" for d in tensor.shape.dim
+    )
+    has_shape = tensor.HasField("shape")
+    return StoredInput(_text(info.name), type_name(tensor.elem_type), shape if has_shape else None)
+
+
+def _node(index: int, node: onnx.NodeProto) -> StoredNode:
+    longest = max(len(node.input), len(node.output), len(node.attribute))
+    within_limit(longest, limits.MAX_OPERANDS, "inputs or outputs in one place")
+    require(node.output, "a node has no output")
+    op = _text(node.op_type)
+    op = op if node.domain in _KNOWN_DOMAINS else f"{_text(node.domain)}.{op}"
+    attributes = {}
+    for attribute in node.attribute:
+        value = onnx.helper.get_attribute_value(attribute)
+        attributes[_text(attribute.name)] = _text(value) if isinstance(value, bytes) else value
+    inputs, outputs = tuple(map(_text, node.input)), tuple(map(_text, node.output))
+    return StoredNode(index, _text(node.name) or outputs[0], op, inputs, outputs, attributes, op)
+
+
+def _in_run_order(nodes: Sequence[StoredNode]) -> tuple[StoredNode, ...]:
+    """As near to the file's order as may be. Some quantisers leave their nodes unsorted."""
+    makers = {name: node.index for node in nodes for name in node.outputs if name}
+    awaited = [{makers[name] for name in node.inputs if name in makers} for node in nodes]
+    followers = defaultdict(list)
+    for index, earlier in enumerate(awaited):
+        for maker in earlier:
+            followers[maker].append(index)
+    ready, ordered = [index for index, earlier in enumerate(awaited) if not earlier], []
+    while ready:
+        ordered.append(nodes[done := heapq.heappop(ready)])
+        for index in followers[done]:
+            awaited[index].remove(done)
+            if not awaited[index]:
+                heapq.heappush(ready, index)
+    require(len(ordered) == len(nodes), "its nodes form a cycle")
+    return tuple(ordered)

@@ -1,0 +1,101 @@
+"""An ONNX graph while it is converted: its values by name, and how to get them in another form."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from microtick.compiler.frontends.common.assembler import Assembler, constant, interim
+from microtick.compiler.frontends.common.movement import completed_shape, rearrange
+from microtick.compiler.frontends.common.refusal import require
+from microtick.compiler.frontends.common.weights import Weights
+from microtick.compiler.frontends.onnx.reader import StoredGraph, StoredNode, tensor_values
+from microtick.compiler.frontends.onnx.value import Order, Value
+from microtick.compiler.graph import Array, Tensor
+from microtick.compiler.operators.convert import Dequantize
+
+
+class UnknownValueError(Exception):
+    """It would have come from a node that was refused."""
+
+
+class Scope:
+    def __init__(self, stored: StoredGraph, nodes: Sequence[StoredNode]) -> None:
+        self.stored = stored
+        self.graph = Assembler()
+        self.values: dict[str, Value] = {}
+        self.unknown: set[str] = set()
+        self.absorbed: set[StoredNode] = set()
+        """Nodes that an earlier one has already taken in, such as an activation."""
+        self.readers: defaultdict[str, list[StoredNode]] = defaultdict(list)
+        for node in nodes:
+            for name in node.inputs:
+                self.readers[name].append(node)
+        self._arranged: dict[tuple[Value, Order], Tensor] = {}
+        self._real: dict[Tensor, Tensor] = {}
+
+    def value(self, name: str) -> Value:
+        if name in self.unknown:
+            raise UnknownValueError
+        if name not in self.values:
+            require(name in self.stored.constants, "it reads a value that nothing makes")
+            values = tensor_values(self.stored.constants[name])
+            self.graph.store(values.nbytes)
+            self.values[name] = Value.of(constant(name, values))
+        return self.values[name]
+
+    def is_constant(self, name: str) -> bool:
+        return (
+            self.values[name].is_constant if name in self.values else name in self.stored.constants
+        )
+
+    def weights(self, value: Value) -> Weights:
+        """A constant, in ONNX's own order."""
+        stored, view = value.weights or Weights.of(value.tensor), value.view()
+        if not view.is_contiguous:
+            self.graph.store(8 * view.size)
+            stored = stored.mapped(view.read)
+        return stored.mapped(lambda values: values.reshape(value.shape))
+
+    def numbers(self, value: Value) -> Array:
+        """A constant, as ONNX sees it."""
+        if value.dtype == "float32":
+            return self.weights(value).real()
+        values = np.asarray(self.arranged(value).data)
+        return values if values.dtype == value.dtype else values.view(np.uint8) ^ np.uint8(0x80)
+
+    def arranged(self, value: Value, order: Sequence[int] | None = None) -> Tensor:
+        """As a tensor with ONNX's axes in `order`, which by default is ONNX's own."""
+        order = tuple(range(value.rank) if order is None else order)
+        view, shape = value.view(order), tuple(value.shape[axis] for axis in order)
+        source = value.tensor
+        if (view.is_contiguous or not view.size) and shape == source.shape:
+            return source
+        if (value, order) not in self._arranged:
+            with self.graph.labelled("Transpose"):
+                moved = rearrange(self.graph, source, view, interim(source), shape)
+            self._arranged[value, order] = moved
+        return self._arranged[value, order]
+
+    def reshaped(self, value: Value, shape: Sequence[int]) -> Value:
+        shape = completed_shape(shape, value.tensor.size)
+        result = value.reshaped(shape)
+        result = result or Value.of(self.arranged(value), dtype=value.dtype).reshaped(shape)
+        assert result
+        return result
+
+    def real(self, value: Value) -> Value:
+        """With a float tensor, if it is held in 8 bits."""
+        if not value.is_quantized:
+            return value
+        source = value.tensor
+        if source not in self._real:
+            like = replace(interim(source), dtype="float32", quantization=None)
+            if source.data is None:
+                with self.graph.labelled("DequantizeLinear"):
+                    self._real[source] = self.graph.add(Dequantize(), [source], like)
+            else:
+                self.graph.store(like.nbytes)
+                self._real[source] = replace(like, data=Weights.of(source).real())
+        return replace(value, tensor=self._real[source])
