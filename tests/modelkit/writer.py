@@ -61,6 +61,14 @@ class ModelWriter:
                 setattr(operator.builtinOptions, field, value)
         self.graph.operators.append(operator)
 
+    def next_subgraph(self):
+        """What is written from now on goes into a new subgraph. Returns the one before."""
+        previous, self.graph = self.graph, schema.SubGraphT()
+        self.graph.tensors, self.graph.operators = [], []
+        self.graph.inputs, self.graph.outputs = [], []
+        self.model.subgraphs.append(self.graph)
+        return previous
+
     def shape(self, index):
         return tuple(self.graph.tensors[index].shape)
 

@@ -1,0 +1,90 @@
+"""Random small ONNX networks, onnxruntime's answers, and its quantiser."""
+
+import math
+
+import numpy as np
+import pytest
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+from modelkit.networks import Chooser  # noqa: E402
+
+
+class OnnxNetwork(Chooser):
+    """Values are known by their name. Arrays given as operands become constants."""
+
+    def __init__(self, seed=0, opset=17, is_shallow=False):
+        super().__init__(seed)
+        self.opset = opset
+        self.is_shallow = is_shallow
+        """Asks for a single layer, whose rounding can be judged on its own."""
+        self.inputs, self.constants, self.nodes = [], [], []
+
+    def input(self, shape, dtype="float32", name=None):
+        code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        name = name or f"input_{len(self.inputs)}"
+        self.inputs.append(onnx.helper.make_tensor_value_info(name, code, shape))
+        return name
+
+    def weights(self, *shape):
+        return (self.rng.normal(size=shape) / math.sqrt(math.prod(shape[1:]))).astype(np.float32)
+
+    def apply(self, op, *operands, outputs=1, **attributes):
+        names = [f"{op}_{len(self.nodes)}_{n}" for n in range(outputs)]
+        inputs = [self._named(operand) for operand in operands]
+        self.nodes.append(onnx.helper.make_node(op, inputs, names, names[0], **attributes))
+        return names if outputs > 1 else names[0]
+
+    def features(self, channels, *space, source=None, depth=2):
+        """A convolution's result, which lies channels-last."""
+        source = source or self.input([1, depth, *space])
+        weights, pads = self.weights(channels, depth, *[3] * len(space)), [1, 1] * len(space)
+        return self.apply("Conv", source, weights, self.weights(channels) / 4, pads=pads)
+
+    def _named(self, operand):
+        if isinstance(operand, str):
+            return operand
+        values = np.asarray(operand, np.float32 if isinstance(operand, float) else None)
+        self.constants.append(onnx.numpy_helper.from_array(values, f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def finish(self, outputs):
+        names = [outputs] if isinstance(outputs, str) else outputs
+        untyped = [onnx.ValueInfoProto(name=name) for name in names]
+        graph = onnx.helper.make_graph(self.nodes, "test", self.inputs, untyped, self.constants)
+        opsets = [onnx.helper.make_opsetid("", self.opset)]
+        model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        return onnx.shape_inference.infer_shapes(model).SerializeToString()
+
+
+def runtime_outputs(model_bytes, samples):
+    """As [sample][output]. Nothing is fused, so quantised layers follow ONNX's own definition."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(model_bytes, options, ["CPUExecutionProvider"])
+    names = [given.name for given in session.get_inputs()]
+    return [session.run(None, dict(zip(names, sample, strict=True))) for sample in samples]
+
+
+def quantize(path, target, samples, activations="QInt8", form="QDQ", **options):
+    """With onnxruntime's own tool, as users do."""
+    from onnxruntime import quantization
+
+    names = [given.name for given in onnx.load(path).graph.input]
+    feeds = (dict(zip(names, sample, strict=True)) for sample in samples)
+
+    class Samples(quantization.CalibrationDataReader):
+        def get_next(self):
+            return next(feeds, None)
+
+    quantization.quantize_static(
+        path,
+        target,
+        Samples(),
+        quantization.QuantFormat[form],
+        activation_type=quantization.QuantType[activations],
+        **options,
+    )
+    return target

@@ -1,0 +1,50 @@
+"""Random uses of each TFLite operator, as generated C and on the VM, against the oracle.
+
+MICROTICK_TEST_SEEDS sets how many models of each kind are tried.
+"""
+
+import os
+import zlib
+
+import pytest
+
+from microtick.compiler import CompileOptions, compile_model, run_on_vm
+from microtick.compiler.options import c_identifier
+from modelkit.cases import BOTH, CASES
+from modelkit.networks import Network
+from modelkit.oracle import assert_same, oracle_outputs, varied_samples
+from modelkit.running import run_models
+
+SEEDS = range(int(os.environ.get("MICROTICK_TEST_SEEDS", "1")))
+
+
+def random_models(dtype, folder, *seed):
+    for name, (build, types) in CASES.items():
+        if dtype in types:
+            network = Network([zlib.crc32(repr((name, *seed)).encode())], dtype)
+            path = folder / f"case_{c_identifier(name)}.tflite"
+            path.write_bytes(network.finish(build(network)))
+            yield path
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("isa", ["portable", "dsp", "helium"])
+@pytest.mark.parametrize("dtype", BOTH)
+def test_generated_code_matches_the_oracle(dtype, isa, seed, tmp_path):
+    paths = list(random_models(dtype, tmp_path, isa, seed))
+    models = [compile_model(path, CompileOptions(isa)) for path in paths]
+    cases = [(model, varied_samples(model.inputs, 8, seed)) for model in models]
+    results = run_models(cases, tmp_path)
+    for path, (model, samples), outputs in zip(paths, cases, results, strict=True):
+        expected = oracle_outputs(path.read_bytes(), samples, len(model.outputs))
+        assert_same(outputs, expected, path.name)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("dtype", BOTH)
+def test_the_vm_matches_the_oracle(dtype, seed, tmp_path):
+    for path in random_models(dtype, tmp_path, "vm", seed):
+        model = compile_model(path)
+        samples = varied_samples(model.inputs, 1, seed)
+        expected = oracle_outputs(path.read_bytes(), samples, len(model.outputs))
+        assert_same([run_on_vm(path, CompileOptions(), samples[0])], expected, path.name)
