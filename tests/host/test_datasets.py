@@ -51,8 +51,9 @@ def test_a_bad_npz_is_refused(tmp_path, arrays, cause):
     [
         "a 1.bin,3,2\nb 1.bin,3,0\nc 1.bin,3,1\n",
         "\ufeffTest set\r\nfile;label\r\n\r\na 1.bin;2\r\nb 1.bin; 0\r\nc 1.bin;1;\r\n",
+        ",Label,path,score\n0,2.0,a 1.bin,7\n1,0.0,b 1.bin,8\n2,1.0,c 1.bin,9\n",
     ],
-    ids=["mlperf", "spreadsheet"],
+    ids=["mlperf", "spreadsheet", "pandas"],
 )
 def test_a_folder_is_read_in_the_order_of_its_labels(folder, text):
     (folder / "y_labels.csv").write_text(text, encoding="utf-8")
@@ -80,7 +81,9 @@ def test_windows_slide_over_a_recording_of_floats(tmp_path):
     ("text", "cause"),
     [
         ("a 1.bin,3,2\ngone.bin,3,0", "gone.bin: No such file"),
-        ("a 1.bin,3,cat\nb 1.bin,3,0", "line 1"),
+        ("a 1.bin,3,cat\nb 1.bin,3,0", "line 1 has 'cat' for its label"),
+        ("a 1.bin,3,2\nb 1.bin,3", "line 2 has '' for its label"),
+        ("file,classes\na 1.bin,3", "which column"),
         ("", "no samples"),
     ],
 )

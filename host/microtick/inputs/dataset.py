@@ -10,9 +10,9 @@ import numpy as np
 
 from microtick.files import read_bytes
 from microtick.inputs.convert import Array, Converted, describe, fits_shape, input_error, to_dtype
-from microtick.inputs.formats import SUFFIXES, from_raw, load_arrays, read_tensor
+from microtick.inputs.formats import from_raw, load_arrays, read_tensor
 from microtick.inputs.given import match_keys, remarks
-from microtick.inputs.table import SEPARATORS, Row, read_text, split_rows
+from microtick.inputs.labels import Entry, find_labels, is_sample, read_labels
 from microtick.model import TensorInfo
 
 
@@ -31,17 +31,6 @@ class Dataset:
 
     def sample(self, index: int) -> list[Array]:
         return [values[index, ...] for values in self.inputs]
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """A row of a labels file."""
-
-    file: str
-    label: int
-    class_count: int | None = None
-    window_bytes: int | None = None
-    stride_bytes: int | None = None
 
 
 def read_dataset(path: Path, tensors: Sequence[TensorInfo], bin_dtype: str | None) -> Dataset:
@@ -90,17 +79,17 @@ def _class_numbers(labels: Array) -> list[int] | None:
 
 
 def _from_folder(path: Path, tensor: TensorInfo, bin_dtype: str | None) -> Dataset:
-    folder, labels_file = (path, _labels_file(path)) if path.is_dir() else (path.parent, path)
+    folder, labels_file = (path, find_labels(path)) if path.is_dir() else (path.parent, path)
     names: list[str] = []
     converted: list[Converted] = []
     labels: list[int] = []
-    entries = _entries(labels_file) if labels_file else []
+    entries = read_labels(labels_file) if labels_file else []
     if labels_file is None:
-        names = sorted(file.name for file in folder.iterdir() if _is_sample(file))
+        names = sorted(file.name for file in folder.iterdir() if is_sample(file))
         converted = [read_tensor(folder / name, tensor, bin_dtype) for name in names]
     for entry in entries:
         for index, sample in enumerate(_samples_of(folder / entry.file, entry, tensor, bin_dtype)):
-            names.append(f"{entry.file}, window {index}" if entry.window_bytes else entry.file)
+            names.append(f"{entry.file}, window {index}" if entry.window else entry.file)
             converted.append(sample)
             labels.append(entry.label)
     if not names:
@@ -111,56 +100,15 @@ def _from_folder(path: Path, tensor: TensorInfo, bin_dtype: str | None) -> Datas
     if warned:
         warning = f"in {len(warned)} of {len(names)} samples, such as {warned[0].warning}"
         noted.append(replace(warned[0], note=None, warning=warning))
-    class_count = entries[0].class_count if entries else None
+    class_count = entries[0].classes if entries else None
     inputs = np.stack([each.values for each in converted])
     return Dataset(names, [inputs], labels or None, remarks(noted), class_count)
 
 
-def _is_sample(file: Path) -> bool:
-    return file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
-
-
-def _labels_file(folder: Path) -> Path | None:
-    tables = sorted(f for f in folder.iterdir() if _is_sample(f) and f.suffix.lower() == ".csv")
-    labelled = [file for file in tables if "label" in file.name.lower()]
-    if (standard := folder / "y_labels.csv") in labelled:
-        return standard
-    found = labelled or (tables if len(tables) == 1 else [])
-    if len(found) > 1:
-        raise input_error(f"{folder} has several label files; give one, such as {found[0]}")
-    return next(iter(found), None)
-
-
-def _entries(path: Path) -> list[_Entry]:
-    """Rows of `file,label`, or MLPerf Tiny's `file,classes,label[,window bytes,stride bytes]`."""
-    text = read_text(path)
-    readings = [list(split_rows(text, separator)) for separator in SEPARATORS]
-    rows = max(readings, key=lambda rows: sum(map(_is_entry, rows)))
-    # A title or a header comes before the first row that names a sample.
-    first = next((i for i, row in enumerate(rows) if _is_sample(Path(row.cells[0]))), 0)
-    entries = []
-    for row in rows[first:]:
-        if not _is_entry(row):
-            raise input_error(
-                f"{path} line {row.line} is not 'file,classes,label' or 'file,label', with a file "
-                "such as 0.bin and a class number from 0"
-            )
-        numbers = list(map(int, row.cells[1:]))
-        # The label is the second number, or the only one.
-        entries.append(_Entry(row.cells[0], *reversed(numbers[:2]), *numbers[2:]))
-    return entries
-
-
-def _is_entry(row: Row) -> bool:
-    name, *numbers = row.cells
-    whole = all(cell.isdecimal() and len(cell) < 10 for cell in numbers)
-    return _is_sample(Path(name)) and len(numbers) in (1, 2, 4) and whole
-
-
 def _samples_of(
-    path: Path, entry: _Entry, tensor: TensorInfo, bin_dtype: str | None
+    path: Path, entry: Entry, tensor: TensorInfo, bin_dtype: str | None
 ) -> list[Converted]:
-    width, stride = entry.window_bytes, entry.stride_bytes
+    width, stride = entry.window, entry.stride
     if width is None:
         return [read_tensor(path, tensor, bin_dtype)]
     data = read_bytes(path)

@@ -90,22 +90,22 @@ def read_table(path: Path, tensor: TensorInfo) -> Array:
 
 def _read(text: str, separator: str, decimal_mark: str) -> _Reading:
     rows: list[list[str]] = []
-    doubt = None
+    ragged = header = None
     marks = str.maketrans(",.", ".,") if decimal_mark == "," else {}
     for row in split_rows(text, separator):
         cells = [cell.translate(marks) for cell in row.cells]
         bad = next((i for i, cell in enumerate(cells) if not _REAL.fullmatch(cell)), None)
         if bad is None:
             if rows and len(cells) != len(rows[-1]):
-                doubt = doubt or f"line {row.line} has {len(cells)}, after {len(rows[-1])} above it"
+                ragged = ragged or f"line {row.line} has {len(cells)}, after {len(rows[-1])} above"
             rows.append(cells)
             continue
         found = repr(row.cells[bad][:40]) if row.cells[bad] else "an empty cell"
         fault = f"line {row.line} has {found} where a number belongs"
         if rows:
             return _Reading([*rows, cells[:bad]], fault)
-        doubt = f"line {row.line} was taken for a header, as it has {found}"
-    return _Reading(rows, None, doubt)
+        header = f"line {row.line} was taken for a header, as it has {found}"
+    return _Reading(rows, None, ragged or header)
 
 
 def _without_numbering(rows: list[list[str]], size: int) -> list[list[str]]:

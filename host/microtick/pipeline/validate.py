@@ -26,6 +26,7 @@ from microtick.unexpected import InterruptionError
 
 # Enough to spread the cost of starting the reference's process.
 _REFERENCE_BATCH = 100
+_WARMUP_RUNS = 1
 
 
 def validate(path: Path, data: Path, settings: Settings, limit: int | None) -> Job:
@@ -71,7 +72,7 @@ def _stream(
         for inputs, expected in _samples(loaded, data):
             for index, raw in enumerate(to_bytes(inputs)):
                 session.set_input(index, raw)
-            measurement = session.time(runs=1, warmup=0 if finished else 1)
+            measurement = session.time(runs=1, warmup=0 if finished else _WARMUP_RUNS)
             job.take_device_facts(measurement)
             if not finished and (hz := measurement.clock.hz):
                 job.warn(*clock_warnings(hz, session.measure_hz(hz)))
@@ -100,6 +101,7 @@ def _summarise(job: Job, loaded: Loaded, data: Dataset, finished: Sequence[Finis
         return
     outputs = zip(*(each.outputs for each in finished), strict=True)
     job.update(
+        provenance=changed(job.result.provenance, warmup_runs=_WARMUP_RUNS),
         outputs=tuple(map(np.stack, outputs)),
         verified=not validation.mismatches if loaded.reference else None,
         verification=verification_of([(e.outputs, e.expected) for e in finished if e.expected]),
