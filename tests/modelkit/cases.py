@@ -47,11 +47,40 @@ def arithmetic(n, name):
     return n.apply(name, operands, output, name.title(), fusedActivationFunction=fused)
 
 
-@case("DIV", "FLOOR_DIV", "FLOOR_MOD", types=FLOAT)
+@case("DIV", types=INT8)
+def quantized_division(n):
+    # The oracle divides by zero, and shifts by more than 31 bits, unless the operands prevent it.
+    dividend = n.input([9, 1], 0.05, 0)
+    steps = n.rng.choice([-3, -2, -1, 1, 2, 3], 30) * n.rng.integers(1, 40, 30)
+    divisor = n.constant(steps.astype(np.int8), n.random_scale(0.002))
+    return n.apply("DIV", [dividend, divisor], n.activation([9, 30], n.random_scale(0.03)))
+
+
+@case("L2_NORMALIZATION")
+def l2_normalization(n):
+    shape = [*n.random_shape(0, 2), n.pick(1, 2, n.integer(3, 70))]
+    return n.apply("L2_NORMALIZATION", [n.input(shape)], n.activation(shape, 1 / 128, 0), "L2Norm")
+
+
+@case("SVDF")
+def svdf(n):
+    batches, rank, units, ages, depth = n.integer(1, 2), n.integer(1, 3), *n.random_shape(3, 3, 9)
+    source, features = n.input([batches, depth]), n.weights([units * rank, depth])
+    memory = n.product([batches, units * rank * ages], source, features, depth)
+    n.graph.tensors[memory].isVariable = True
+    times = n.weights([units * rank, ages])
+    operands = [source, features, times, n.bias(memory, times, units), memory]
+    output = n.product([batches, units], memory, times, ages * rank)
+    return n.apply(
+        "SVDF", operands, output, "SVDF", rank=rank, fusedActivationFunction=n.integer(0, 1)
+    )
+
+
+@case("DIV of floats", "FLOOR_DIV", "FLOOR_MOD", types=FLOAT)
 def division(n, name):
     first, second, shape = broadcast_operands(n)
     divisor = n.constant(n.rng.choice([-0.75, 0.375, 1.5], second).astype(np.float32))
-    return n.apply(name, [n.input(first), divisor], n.activation(shape))
+    return n.apply(name.split()[0], [n.input(first), divisor], n.activation(shape))
 
 
 @case("MINIMUM", "MAXIMUM")

@@ -119,6 +119,13 @@ def matmul(n):
     return n.apply("MatMul", source, n.input(other) if n.flip() else n.weights(*other))
 
 
+@case("BatchNormalization", quantizable=True)
+def batch_normalization(n):
+    source, shape = image(n)
+    gain, offset, mean, variance = (n.weights(shape[1]) for _ in range(4))
+    return n.apply("BatchNormalization", source, gain, offset, mean, np.abs(variance) + 0.1)
+
+
 @case("a classifier")
 def classifier(n):
     channels, height, width = per_axis(n, 3, 2, 6)

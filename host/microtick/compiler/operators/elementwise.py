@@ -8,10 +8,11 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
-from microtick.compiler.fixed_point import Rescale
+from microtick.compiler.fixed_point import Rescale, emit_q31_product, emit_rescale, emit_round_shift
 from microtick.compiler.graph import Array, Operator, Tensor
 from microtick.compiler.operators.clamp import Clamp
 from microtick.compiler.operators.real_math import NUMPY, TIR, Math
+from microtick.compiler.operators.softmax import reciprocal
 from microtick.compiler.operators.view import View, walk
 
 # Inputs are moved to a common scale with this many bits of fraction.
@@ -195,11 +196,37 @@ class Extreme(Binary):
 
 
 @dataclass(frozen=True)
-class Divide(Binary):
-    """Of floats. Integers, which are divided at compile time only, round towards zero."""
+class Divide(Rescaling):
+    """Plain integers are divided at compile time only, and round towards zero.
+
+    In int8, dividing by zero gives the result of dividing by one step.
+    """
 
     def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
         return a / b
+
+    def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
+        return [float(np.float32(a) / np.float32(b * result))]
+
+    def steps(self, k: KernelBuilder, a: Expr, b: Expr, factors: Sequence[Rescale]) -> Expr:
+        # As TensorFlow Lite Micro does, scale both to the top of an int32 and use a reciprocal.
+        magnitudes = np.maximum(np.arange(256), 1)
+        lengths = np.frexp(magnitudes)[1].astype(np.int64)
+        reciprocals = reciprocal((magnitudes << (32 - lengths)) - 2**31).astype(np.int32)
+        bit_length = k.constant("bit_lengths", (lengths * (np.arange(256) > 0)).astype(np.int8))
+        dividend, divisor = (
+            k.let("dividend", TIR.select(b < 0, -a, a)),
+            k.let("divisor", TIR.max(b, -b)),
+        )
+        significant = TIR.select(dividend < 0, -1 - dividend, dividend)
+        headroom = k.let("headroom", 31 - cast(bit_length[significant], "int32"))
+        inverse = k.constant("reciprocals", reciprocals)[divisor]
+        quotient = emit_rescale(k, dividend, inverse, headroom, 0)
+        exponent = headroom + TIR.max(cast(bit_length[divisor], "int32"), 1) - 1
+        bits = k.let("bits", exponent - int(factors[0].shift[0]))
+        product = emit_q31_product(k, quotient, int(factors[0].multiplier[0]))
+        rounded = emit_round_shift(k, product, k.let("shift", Clamp(1, 31).emit(bits)))
+        return TIR.select(bits <= 31, rounded, 0)
 
 
 @dataclass(frozen=True)

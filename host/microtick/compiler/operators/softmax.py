@@ -57,9 +57,9 @@ class Softmax(Operator):
         normal, zeros = emit_normalised(k, powers.total())
         limits = np.iinfo(target.dtype)
         bits = k.let("bits", SUM_INTEGER_BITS + 31 - limits.bits - zeros)
-        reciprocal = emit_reciprocal(k, normal)
+        inverse = emit_reciprocal(k, normal)
         with k.loop("i", source.shape[-1]) as i:
-            share = cast(emit_q31_product(k, reciprocal, powers.at(i)), "int64")
+            share = cast(emit_q31_product(k, inverse, powers.at(i)), "int64")
             steps = cast(((share >> cast(bits - 1, "int64")) + 1) >> 1, "int32")
             target[first + i] = Clamp(high=limits.max).emit(steps + limits.min)
 
@@ -122,6 +122,20 @@ def emit_reciprocal(k: KernelBuilder, normal: Expr) -> Expr:
     return k.let(
         "reciprocal", cast(tirx.min(cast(estimate.value, "int64") * 2, INT32_MAX), "int32")
     )
+
+
+def reciprocal(x: Array) -> Array:
+    """1 / (1 + x) in Q31: `emit_reciprocal` on values known at compile time."""
+    return np.asarray(np.minimum(half_reciprocal(x) * 2, INT32_MAX))
+
+
+def half_reciprocal(x: Array) -> Array:
+    """The reciprocal of (1 + x) / 2, from Q31 to Q2.29."""
+    half = (x + 2**31) >> 1
+    estimate = round(48 / 17 * 2**29) + q31_product(half, round(-32 / 17 * 2**29))
+    for _ in range(3):
+        estimate = estimate + q31_product(estimate, 2**29 - q31_product(half, estimate)) * 4
+    return estimate
 
 
 def exponent_scaling(step: float) -> tuple[Rescale, int]:

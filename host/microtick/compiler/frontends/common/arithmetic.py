@@ -13,7 +13,15 @@ from microtick.compiler.frontends.common.movement import reshape, resolve_axis
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.graph import Tensor
 from microtick.compiler.operators.convert import Requantize
-from microtick.compiler.operators.elementwise import Binary, Extreme, Lookup, Rescaling
+from microtick.compiler.operators.elementwise import (
+    Add,
+    Binary,
+    Extreme,
+    Lookup,
+    Multiply,
+    Rescaling,
+    Subtract,
+)
 from microtick.compiler.operators.reduce import ReduceExtreme, Sum
 from microtick.compiler.operators.softmax import Softmax
 from microtick.model import Quantization
@@ -74,7 +82,7 @@ def binary(graph: Assembler, op: Binary, a: Tensor, b: Tensor, like: Tensor) -> 
         is_plain = like.dtype in ("int32", "int64") and like.quantization is None
         is_folded = a.data is not None and b.data is not None
         supported(
-            is_plain and (is_folded or isinstance(op, Rescaling)),
+            is_plain and (is_folded or isinstance(op, Add | Subtract | Multiply)),
             f"it is not supported for {like.dtype}",
         )
     return graph.add(op, [a, b], shaped(like, np.broadcast_shapes(a.shape, b.shape)))

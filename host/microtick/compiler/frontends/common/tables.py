@@ -12,7 +12,7 @@ import numpy as np
 from microtick.compiler.fixed_point import INT32_MAX, Rescale, q31_product, round_shift
 from microtick.compiler.frontends.common.refusal import supported
 from microtick.compiler.graph import Array
-from microtick.compiler.operators.softmax import exp_of_negative
+from microtick.compiler.operators.softmax import exp_of_negative, half_reciprocal, reciprocal
 from microtick.model import Quantization
 
 Table = Callable[[Array, Quantization, Quantization], Array]
@@ -28,8 +28,7 @@ def checked(rescale: Rescale) -> Rescale:
     return rescale
 
 
-def _ratio(numerator: float, denominator: float) -> Rescale:
-    """Divided in float32."""
+def float32_ratio(numerator: float, denominator: float) -> Rescale:
     return checked(Rescale.of(np.float32(numerator) / np.float32(denominator)))
 
 
@@ -38,7 +37,7 @@ def requantize(x: Array, source: Quantization, target: Quantization) -> Array:
 
 
 def relu(x: Array, source: Quantization, target: Quantization) -> Array:
-    return _ratio(source.scale, target.scale).apply(np.maximum(x, 0))
+    return float32_ratio(source.scale, target.scale).apply(np.maximum(x, 0))
 
 
 def relu6(x: Array, source: Quantization, target: Quantization) -> Array:
@@ -49,12 +48,12 @@ def relu6(x: Array, source: Quantization, target: Quantization) -> Array:
 
 
 def absolute(x: Array, source: Quantization, target: Quantization) -> Array:
-    return _ratio(source.scale, target.scale).apply(np.abs(x))
+    return float32_ratio(source.scale, target.scale).apply(np.abs(x))
 
 
 def leaky_relu(slope: float) -> Table:
     def table(x: Array, source: Quantization, target: Quantization) -> Array:
-        negative = _ratio(source.scale * abs(slope), target.scale).apply(x)
+        negative = float32_ratio(source.scale * abs(slope), target.scale).apply(x)
         return np.where(x >= 0, relu(x, source, target), negative if slope >= 0 else -negative)
 
     return table
@@ -64,7 +63,7 @@ def logistic(x: Array, source: Quantization, target: Quantization) -> Array:
     """Always in steps of 1/256."""
     exponent, is_inside = _sigmoid_argument(x, source)
     power = exp_of_negative(exponent, _SIGMOID_FRACTION_BITS)
-    upper = np.minimum(_two_over_one_plus(power) * 2, INT32_MAX)
+    upper = reciprocal(power)
     result = np.where(x > 0, upper, np.where(x < 0, INT32_MAX - upper, 2**30))
     return np.where(is_inside, round_shift(result, 23), np.where(x > 0, _BEYOND, -_BEYOND))
 
@@ -72,7 +71,7 @@ def logistic(x: Array, source: Quantization, target: Quantization) -> Array:
 def tanh(x: Array, source: Quantization, target: Quantization) -> Array:
     """Always in steps of 1/128, from a stored 0."""
     exponent, is_inside = _sigmoid_argument(x, source)
-    ratio = _two_over_one_plus(exp_of_negative(exponent, _SIGMOID_FRACTION_BITS - 1)) - 2**29
+    ratio = half_reciprocal(exp_of_negative(exponent, _SIGMOID_FRACTION_BITS - 1)) - 2**29
     result = np.sign(x) * round_shift(np.minimum(ratio * 4, INT32_MAX), 24)
     return np.where(is_inside, result, np.where(x > 0, _BEYOND, -_BEYOND)) - target.zero_point
 
@@ -83,15 +82,6 @@ def _sigmoid_argument(x: Array, source: Quantization) -> tuple[Array, Array]:
     radius = math.floor(15 * 2.0 ** (_SIGMOID_FRACTION_BITS - int(rescale.shift[0])))
     is_inside = np.abs(x) < radius
     return -np.abs(rescale.apply(x * is_inside)), is_inside
-
-
-def _two_over_one_plus(x: Array) -> Array:
-    """From Q31 to Q2.29, by three Newton steps."""
-    half = (x + 2**31) >> 1
-    estimate = round(48 / 17 * 2**29) + q31_product(half, round(-32 / 17 * 2**29))
-    for _ in range(3):
-        estimate = estimate + q31_product(estimate, 2**29 - q31_product(half, estimate)) * 4
-    return estimate
 
 
 def hard_swish(x: Array, source: Quantization, target: Quantization) -> Array:
@@ -105,7 +95,10 @@ def hard_swish(x: Array, source: Quantization, target: Quantization) -> Array:
         return np.asarray(np.clip(values << times, -(2**15), 2**15 - 1))
 
     fine, fine_scale = x << 7, source.scale / 2**7
-    to_output, to_gate = _ratio(fine_scale, target.scale), _ratio(fine_scale, 3 / 2**15)
+    to_output, to_gate = (
+        float32_ratio(fine_scale, target.scale),
+        float32_ratio(fine_scale, 3 / 2**15),
+    )
     supported(to_output.shift[0] <= 0, "its output's scale is far smaller than its input's")
     shift = int(to_gate.shift[0])
     if shift > 0:

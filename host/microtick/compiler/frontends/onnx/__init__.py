@@ -27,6 +27,7 @@ from microtick.compiler.frontends.onnx import (  # noqa: F401 (they fill CONVERT
     elementwise,
     linear,
     movement,
+    normalization,
     pool,
     quantization,
     recurrent,

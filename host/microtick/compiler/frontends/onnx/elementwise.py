@@ -59,6 +59,12 @@ def combine(layer: Layer, op: ops.Binary, a: Value, b: Value, like: Tensor) -> V
     return Value.of(binary(layer.graph, op, first, second, like), order)
 
 
+def mapped(layer: Layer, function: str, source: Value) -> Value:
+    """A step within a node that runs in float."""
+    like = replace(source.tensor, source=None)
+    return source.holding(layer.graph.add(Function(function), [source.tensor], like))
+
+
 def _aligned(layer: Layer, a: Value, b: Value) -> tuple[Value, Value, tuple[int, ...]]:
     rank = max(a.rank, b.rank)
     a, b = (
@@ -71,8 +77,8 @@ def _aligned(layer: Layer, a: Value, b: Value) -> tuple[Value, Value, tuple[int,
 
 
 @converts("Add Sub Mul", NUMBERS, "Broadcasts.")
-@converts("Sum PRelu", note="Broadcasts.")
-@converts("Div Pow Min Max", FLOAT, "Broadcasts. In int8 too where one operand is one constant.")
+@converts("Sum Div PRelu", note="Broadcasts.")
+@converts("Pow Min Max", FLOAT, "Broadcasts. In int8 too where one operand is one constant.")
 def _binary(layer: Layer) -> Value:
     make = _BINARY[layer.op]
     *earlier, b = layer.inputs()
@@ -110,7 +116,7 @@ def _with_one_number(layer: Layer, op: ops.Binary, a: Value, b: Value) -> Value 
         table = tables.of_real(apply, ties_to_even=True)
         return source.holding(lookup(layer.graph, source.tensor, table, like))
     is_square = isinstance(op, ops.Power) and source is a and value[0] == 2
-    return apply_function(layer, Function("square")) if is_square else None
+    return _apply(layer, Function("square")) if is_square else None
 
 
 @converts(" ".join(_FUNCTIONS))
@@ -121,13 +127,13 @@ def _function(layer: Layer) -> Value:
     name, defaults = _FUNCTIONS[layer.op]
     parameters = tuple(layer.attribute(*entry) for entry in defaults.items())
     require(all(map(math.isfinite, parameters)), "a parameter is not finite")
-    return apply_function(layer, Function(name, parameters))
+    return _apply(layer, Function(name, parameters))
 
 
 @converts("Gelu")
 def _gelu(layer: Layer) -> Value:
     is_approximate = layer.attribute("approximate", "none") == "tanh"
-    return apply_function(layer, Function("gelu_tanh" if is_approximate else "gelu"))
+    return _apply(layer, Function("gelu_tanh" if is_approximate else "gelu"))
 
 
 @converts("Relu Clip", note="Becomes part of the layer before it.")
@@ -137,10 +143,10 @@ def _clip(layer: Layer) -> Value:
         # Real zero is a stored value, so the input's own form loses nothing.
         like = replace(source.tensor, name=layer.outputs[0], source=None)
         return source.holding(lookup(layer.graph, source.tensor, tables.relu, like))
-    return apply_function(layer, function)
+    return _apply(layer, function)
 
 
-def apply_function(layer: Layer, function: Function) -> Value:
+def _apply(layer: Layer, function: Function) -> Value:
     source, like = layer.real_input()
     if like.dtype == "float32":
         target = shaped(like, source.tensor.shape)

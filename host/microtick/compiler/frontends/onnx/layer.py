@@ -177,10 +177,10 @@ class Layer:
             )
         return real, Tensor(self.outputs[0], (), real[0].dtype)
 
-    def real_input(self) -> tuple[Value, Tensor]:
+    def real_input(self, *, has_integer_form: bool = True) -> tuple[Value, Tensor]:
         """`computing` for a first input that must be real-valued."""
         supported(self.input().dtype == "float32", f"it computes in {self.input().dtype}")
-        (source,), like = self.computing(self.input())
+        (source,), like = self.computing(self.input(), has_integer_form=has_integer_form)
         return source, like
 
     def activated(self, like: Tensor, order: Sequence[int]) -> tuple[Tensor, Clamp]:

@@ -12,7 +12,7 @@ from microtick.compiler.frontends.common.weights import Weights
 from microtick.compiler.frontends.onnx.constants import known
 from microtick.compiler.frontends.onnx.elementwise import combine
 from microtick.compiler.frontends.onnx.layer import Layer, converts
-from microtick.compiler.frontends.onnx.reduction import batch_norm_factors
+from microtick.compiler.frontends.onnx.normalization import batch_norm_factors
 from microtick.compiler.frontends.onnx.value import Value, channels_last
 from microtick.compiler.frontends.onnx.window import (
     image_value,

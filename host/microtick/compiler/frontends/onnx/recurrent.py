@@ -24,7 +24,7 @@ _FIRST_STATE, _SEQUENCE_LENGTHS, _PEEPHOLES = 5, 4, 7
 
 @converts("LSTM GRU", FLOAT, "In either direction or both, with the usual activations.")
 def _recurrent(layer: Layer) -> list[Value]:
-    (source,), like = layer.computing(layer.input(), has_integer_form=False)
+    source, like = layer.real_input(has_integer_form=False)
     directions = _BACKWARDS[layer.attribute("direction", "forward")]
     steps, batches, depth = source.shape
     _check_variant(layer, source, len(directions))
@@ -55,7 +55,6 @@ def _recurrent(layer: Layer) -> list[Value]:
 
 def _check_variant(layer: Layer, source: Value, directions: int) -> None:
     usual = _USUAL_ACTIVATIONS[layer.op] * directions
-    supported(source.dtype == "float32", f"it computes in {source.dtype}")
     supported(layer.attribute("activations", usual) == usual, "it has unusual activations")
     for name in ("clip", "input_forget", "layout"):
         supported(not layer.node.attributes.get(name), f"its attribute {name} is not supported")

@@ -1,8 +1,6 @@
-"""ONNX's operators that work along axes: reductions, softmax and normalisations."""
+"""ONNX's operators that work along axes: reductions and softmax."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,16 +8,12 @@ from microtick.compiler.frontends.common import arithmetic
 from microtick.compiler.frontends.common.arithmetic import ReductionKind, reduced_shape
 from microtick.compiler.frontends.common.assembler import shaped
 from microtick.compiler.frontends.common.movement import resolve_axis
-from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import ANY, FLOAT
 from microtick.compiler.frontends.onnx.constants import known
-from microtick.compiler.frontends.onnx.elementwise import combine
+from microtick.compiler.frontends.onnx.elementwise import mapped
 from microtick.compiler.frontends.onnx.layer import Layer, converts
 from microtick.compiler.frontends.onnx.value import Value
-from microtick.compiler.graph import Array, Tensor
-from microtick.compiler.operators.clamp import Clamp
-from microtick.compiler.operators.elementwise import Add, Multiply, Subtract
-from microtick.compiler.operators.function import Function
+from microtick.compiler.graph import Tensor
 from microtick.compiler.operators.log_softmax import LogSoftmax
 from microtick.compiler.operators.reduce import ArgExtreme
 
@@ -33,10 +27,10 @@ _KINDS: dict[str, ReductionKind] = {
 
 def reduced(layer: Layer, kind: ReductionKind, axes: Sequence[int], *, keep: bool) -> Value:
     source, like = layer.real_input()
-    return _kept(layer, _collapsed(layer, kind, source, axes, like), axes, keep)
+    return _kept(layer, collapsed(layer, kind, source, axes, like), axes, keep)
 
 
-def _collapsed(
+def collapsed(
     layer: Layer, kind: ReductionKind, source: Value, axes: Sequence[int], like: Tensor
 ) -> Value:
     """With the axes kept, in the layout that the source has."""
@@ -62,9 +56,9 @@ def _reduce(layer: Layer) -> Value:
 
 @converts("ReduceL2", FLOAT, "Over any axes.")
 def _length(layer: Layer) -> Value:
-    source, like = _float_input(layer)
-    total = _collapsed(layer, "sum", _mapped(layer, "square", source), _axes(layer), like)
-    return _kept(layer, _mapped(layer, "sqrt", total), _axes(layer), layer.attribute("keepdims", 1))
+    source, like = layer.real_input(has_integer_form=False)
+    total = collapsed(layer, "sum", mapped(layer, "square", source), _axes(layer), like)
+    return _kept(layer, mapped(layer, "sqrt", total), _axes(layer), layer.attribute("keepdims", 1))
 
 
 @converts("ReduceProd", ANY, "At compile time only.")
@@ -89,7 +83,7 @@ def _arg_extreme(layer: Layer) -> Value:
 @converts("Softmax", note="Over any axis.")
 @converts("LogSoftmax", FLOAT, "Over any axis.")
 def _softmax(layer: Layer) -> Value:
-    source, like = layer.real_input() if layer.op == "Softmax" else _float_input(layer)
+    source, like = layer.real_input(has_integer_form=layer.op == "Softmax")
     shape, spans_rest = source.shape, layer.attribute("opset", layer.scope.stored.opset) < 13
     axis = resolve_axis(layer.attribute("axis", 1 if spans_rest else -1), source.rank)
     if spans_rest:
@@ -102,62 +96,3 @@ def _softmax(layer: Layer) -> Value:
         result = layer.graph.add(LogSoftmax(), [rows], shaped(like, rows.shape))
     value = Value.of(result, order)
     return layer.scope.reshaped(value, shape) if spans_rest else value
-
-
-def batch_norm_factors(layer: Layer) -> tuple[Array, Array]:
-    """Each channel's gain and offset."""
-    reason = "its statistics are computed at run time"
-    scale, bias, mean, variance = (layer.numbers(n, reason).astype(np.float64) for n in range(1, 5))
-    supported(not layer.attribute("training_mode", 0), "it was exported for training")
-    gain = scale / np.sqrt(variance + layer.attribute("epsilon", 1e-5))
-    return gain.ravel(), (bias - mean * gain).ravel()
-
-
-@converts("BatchNormalization", FLOAT, "Becomes part of a convolution or a Gemm before it.")
-def _batch_norm(layer: Layer) -> Value:
-    source, like = _float_input(layer)
-    shape = -1, *[1] * (source.rank - 2)
-    gain, offset = (
-        known(layer, f.astype(np.float32).reshape(shape)) for f in batch_norm_factors(layer)
-    )
-    return _affine(layer, source, gain, offset, like)
-
-
-@converts("LayerNormalization InstanceNormalization", FLOAT)
-def _normalization(layer: Layer) -> Value:
-    source, like = _float_input(layer)
-    factors = [layer.scope.real(layer.input(n)) for n in (1, 2) if layer.has(n)]
-    first = 2
-    if layer.op == "LayerNormalization":
-        first = resolve_axis(layer.attribute("axis", -1), source.rank)
-    else:
-        factors = [layer.scope.reshaped(f, (-1, *[1] * (source.rank - 2))) for f in factors]
-    axes, epsilon = range(first, source.rank), layer.attribute("epsilon", 1e-5)
-    require(math.isfinite(epsilon), "its epsilon is not finite")
-    mean = _collapsed(layer, "mean", source, axes, like)
-    centred = combine(layer, Subtract(Clamp()), source, mean, like)
-    variance = _collapsed(layer, "mean", _mapped(layer, "square", centred), axes, like)
-    padded = combine(
-        layer, Add(Clamp()), variance, known(layer, np.array(epsilon, np.float32)), like
-    )
-    normal = combine(layer, Multiply(Clamp()), centred, _mapped(layer, "rsqrt", padded), like)
-    if len(factors) == 1:
-        return combine(layer, Multiply(Clamp()), normal, factors[0], like)
-    return _affine(layer, normal, factors[0], factors[1], like)
-
-
-def _float_input(layer: Layer) -> tuple[Value, Tensor]:
-    (source,), like = layer.computing(layer.input(), has_integer_form=False)
-    supported(source.dtype == "float32", f"it computes in {source.dtype}")
-    return source, like
-
-
-def _mapped(layer: Layer, function: str, source: Value) -> Value:
-    like = replace(source.tensor, source=None)
-    return source.holding(layer.graph.add(Function(function), [source.tensor], like))
-
-
-def _affine(layer: Layer, source: Value, gain: Value, offset: Value, like: Tensor) -> Value:
-    scaled = combine(layer, Multiply(Clamp()), source, gain, like)
-    like, clamp = layer.activated(like, scaled.order)
-    return combine(layer, Add(clamp), scaled, offset, like)

@@ -13,7 +13,7 @@ from microtick.compiler.frontends.common.arithmetic import (
 from microtick.compiler.frontends.common.assembler import interim, shaped
 from microtick.compiler.frontends.common.linear import RUN_IN_FLOAT
 from microtick.compiler.frontends.common.refusal import require, supported
-from microtick.compiler.frontends.common.registry import ANY, FLOAT, NUMBERS
+from microtick.compiler.frontends.common.registry import ANY, FLOAT, NUMBERS, REAL
 from microtick.compiler.frontends.tflite.layer import Layer, converts
 from microtick.compiler.graph import Tensor
 from microtick.compiler.operators import elementwise as ops
@@ -22,6 +22,7 @@ from microtick.compiler.operators.convert import Cast, Dequantize, Quantize
 from microtick.compiler.operators.function import Function
 
 _BROADCASTS = "Broadcasts."
+_SHAPES_ONLY = f"{_BROADCASTS} int32 only in shape arithmetic."
 _FUSED: dict[str, tuple[type[ops.Binary], str]] = {
     "ADD": (ops.Add, "Add"),
     "SUB": (ops.Subtract, "Sub"),
@@ -61,7 +62,7 @@ _FUNCTIONS: dict[str, tuple[Function, tables.Table | None]] = {
 
 
 @converts("ADD SUB MUL", NUMBERS, _BROADCASTS)
-@converts("DIV", (*FLOAT, "int32"), f"{_BROADCASTS} Integers only in shape arithmetic.")
+@converts("DIV", (*REAL, "int32"), _SHAPES_ONLY)
 def _with_activation(layer: Layer) -> Tensor:
     kind, options = _FUSED[layer.label]
     a, b = layer.inputs()
@@ -71,9 +72,7 @@ def _with_activation(layer: Layer) -> Tensor:
 
 @converts("SQUARED_DIFFERENCE PRELU", note=_BROADCASTS)
 @converts("POW", FLOAT, _BROADCASTS)
-@converts(
-    "FLOOR_DIV FLOOR_MOD", (*FLOAT, "int32"), f"{_BROADCASTS} Integers only in shape arithmetic."
-)
+@converts("FLOOR_DIV FLOOR_MOD", (*FLOAT, "int32"), _SHAPES_ONLY)
 def _without_activation(layer: Layer) -> Tensor:
     a, b = layer.inputs()
     like = layer.like(a)

@@ -7,6 +7,7 @@ from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import NUMBERS
 from microtick.compiler.frontends.tflite.layer import Layer, converts
 from microtick.compiler.graph import Tensor
+from microtick.compiler.operators.l2_norm import MAX_DEPTH, L2Normalize
 from microtick.compiler.operators.log_softmax import OUTPUT_QUANTIZATION, LogSoftmax
 from microtick.compiler.operators.reduce import ArgExtreme
 
@@ -51,3 +52,12 @@ def _log_softmax(layer: Layer) -> Tensor:
         arithmetic.quantization_of(source)
         supported(like.quantization == OUTPUT_QUANTIZATION, "its output does not span -16 to 0")
     return layer.graph.add(LogSoftmax(), [source], shaped(like, source.shape))
+
+
+@converts("L2_NORMALIZATION")
+def _l2_normalization(layer: Layer) -> Tensor:
+    source = layer.input()
+    supported(not layer.options("L2Norm").FusedActivationFunction(), "it has a fused activation")
+    supported(source.dtype == "float32" or source.shape[-1] <= MAX_DEPTH, "its rows are too long")
+    require(source.shape, "it has no axis")
+    return layer.graph.add(L2Normalize(), [source], shaped(layer.like(source), source.shape))

@@ -1,4 +1,4 @@
-"""TFLite's operators with memory: resource variables, and the fused LSTM."""
+"""TFLite's operators with memory: resource variables, the fused LSTM and SVDF."""
 
 import math
 
@@ -10,10 +10,13 @@ from microtick.compiler.frontends.common.assembler import shaped
 from microtick.compiler.frontends.common.linear import RUN_IN_FLOAT, checked_bias, sum_rescale
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import ANY
+from microtick.compiler.frontends.common.tables import float32_ratio
 from microtick.compiler.frontends.tflite.layer import Layer, converts
 from microtick.compiler.graph import Tensor
+from microtick.compiler.operators.clamp import Clamp
 from microtick.compiler.operators.layout import Copy
 from microtick.compiler.operators.lstm import GATE_SCALE, GateWeights, Lstm
+from microtick.compiler.operators.svdf import Svdf
 
 _VARIABLES = "State lives in the arena from one inference to the next, until a reset."
 # Positions among the LSTM's inputs.
@@ -114,3 +117,29 @@ def _gates(layer: Layer, positions: range, vector: Tensor, shape: tuple[int, int
     supported(not np.ptp(scales, axis=1).any(), "its weights are quantised per channel")
     rescale = sum_rescale(vector, scales[:, 0], GATE_SCALE, in_float32=True)
     return GateWeights(np.stack([gate.values for gate in gates]), rescale)
+
+
+@converts("SVDF", note="Its state lives on. In int8, as in TensorFlow Lite Micro, it has no ReLU.")
+def _svdf(layer: Layer) -> Tensor:
+    source, memory, options = layer.input(), layer.operand(4), layer.options("SVDF")
+    features, times = layer.weights(1), layer.weights(2)
+    (batches, depth), (filters, ages) = source.shape, times.shape
+    require(options.Rank() > 0 and filters % options.Rank() == 0, "its rank does not fit")
+    require(features.shape == (filters, depth), "its weights do not match its input")
+    require(memory in layer.graph.state and memory.size == batches * filters * ages, "no state")
+    units = filters // options.Rank()
+    bias = checked_bias(layer.bias(3, source), units, source)
+    target = shaped(layer.like(source), (batches, units))
+    layer.graph.store(4 * filters * (depth + ages))
+    if source.dtype == "float32":
+        require(memory.dtype == "float32", "its state has another type")
+        if features.scales is not None:
+            layer.graph.note(RUN_IN_FLOAT)
+        op = Svdf(features.real(), times.real(), bias, batches, layer.clamp(options, target))
+    else:
+        require(memory.dtype in ("int8", "int16"), "its state has another type")
+        given, kept, result = (quantization_of(t).scale for t in (source, memory, target))
+        first, second = (quantization_of(layer.operand(position)).scale for position in (1, 2))
+        rescales = float32_ratio(given * first, kept), float32_ratio(kept * second, result)
+        op = Svdf(features.values, times.values, bias, batches, Clamp.of(target), rescales)
+    return layer.graph.add_many(op, [source, memory], [target, memory])[0]

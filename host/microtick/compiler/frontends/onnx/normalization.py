@@ -1,0 +1,87 @@
+"""ONNX's normalisations, made of simpler operators."""
+
+import math
+
+import numpy as np
+
+from microtick.compiler.frontends.common import linear
+from microtick.compiler.frontends.common.assembler import shaped
+from microtick.compiler.frontends.common.movement import resolve_axis
+from microtick.compiler.frontends.common.refusal import require, supported
+from microtick.compiler.frontends.common.registry import FLOAT
+from microtick.compiler.frontends.common.weights import Weights
+from microtick.compiler.frontends.onnx.constants import known
+from microtick.compiler.frontends.onnx.elementwise import combine, mapped
+from microtick.compiler.frontends.onnx.layer import Layer, converts
+from microtick.compiler.frontends.onnx.reduction import collapsed
+from microtick.compiler.frontends.onnx.value import Value, channels_last
+from microtick.compiler.graph import Array, Tensor
+from microtick.compiler.operators.clamp import Clamp
+from microtick.compiler.operators.elementwise import Add, Multiply, Subtract
+from microtick.compiler.operators.window import Window
+
+# The weight that stands for a gain. The larger it is, the finer the steps of the offset.
+_GAIN_STEPS = 127
+
+
+def batch_norm_factors(layer: Layer) -> tuple[Array, Array]:
+    """Each channel's gain and offset."""
+    reason = "its statistics are computed at run time"
+    scale, bias, mean, variance = (layer.numbers(n, reason).astype(np.float64) for n in range(1, 5))
+    supported(not layer.attribute("training_mode", 0), "it was exported for training")
+    gain = scale / np.sqrt(variance + layer.attribute("epsilon", 1e-5))
+    return gain.ravel(), (bias - mean * gain).ravel()
+
+
+@converts("BatchNormalization", note="Becomes part of a convolution or a Gemm just before it.")
+def _batch_norm(layer: Layer) -> Value:
+    gain, offset = batch_norm_factors(layer)
+    source, like = layer.real_input()
+    require(source.shape[1:2] == gain.shape, "its statistics do not match its input")
+    if source.tensor.quantization is None:
+        shape = -1, *[1] * (source.rank - 2)
+        factors = [known(layer, f.astype(np.float32).reshape(shape)) for f in (gain, offset)]
+        return _affine(layer, source, factors[0], factors[1], like)
+    # A depthwise convolution of 1x1. A gain too small to matter becomes a weight of 0.
+    source_scale = source.tensor.quantization.scale
+    scales = np.maximum(np.abs(gain) / _GAIN_STEPS, np.abs(offset) / source_scale / 2**30)
+    require(np.isfinite(scales).all(), "its statistics are not finite")
+    values = np.rint(np.nan_to_num(gain / scales)).astype(np.int8)
+    bias = np.rint(np.nan_to_num(offset / scales / source_scale)).astype(np.int32)
+    weights = Weights(values, scales).mapped(lambda array: array.reshape(-1, 1, 1, 1))
+    order = channels_last(source.rank)
+    image, (like, clamp) = layer.scope.arranged(source, order), layer.activated(like, order)
+    window, filters = (
+        Window.pointwise(image.size // len(gain)),
+        linear.Filters(weights, bias, len(gain)),
+    )
+    result = linear.convolve(layer.graph, image, window, filters, clamp, shaped(like, image.shape))
+    return Value.of(result, order)
+
+
+@converts("LayerNormalization InstanceNormalization", FLOAT)
+def _normalization(layer: Layer) -> Value:
+    source, like = layer.real_input(has_integer_form=False)
+    factors = [layer.scope.real(layer.input(n)) for n in (1, 2) if layer.has(n)]
+    first = 2
+    if layer.op == "LayerNormalization":
+        first = resolve_axis(layer.attribute("axis", -1), source.rank)
+    else:
+        factors = [layer.scope.reshaped(f, (-1, *[1] * (source.rank - 2))) for f in factors]
+    axes, epsilon = range(first, source.rank), layer.attribute("epsilon", 1e-5)
+    require(math.isfinite(epsilon), "its epsilon is not finite")
+    mean = collapsed(layer, "mean", source, axes, like)
+    centred = combine(layer, Subtract(Clamp()), source, mean, like)
+    variance = collapsed(layer, "mean", mapped(layer, "square", centred), axes, like)
+    floor = known(layer, np.array(epsilon, np.float32))
+    gain = mapped(layer, "rsqrt", combine(layer, Add(Clamp()), variance, floor, like))
+    normal = combine(layer, Multiply(Clamp()), centred, gain, like)
+    if len(factors) == 1:
+        return combine(layer, Multiply(Clamp()), normal, factors[0], like)
+    return _affine(layer, normal, factors[0], factors[1], like)
+
+
+def _affine(layer: Layer, source: Value, gain: Value, offset: Value, like: Tensor) -> Value:
+    scaled = combine(layer, Multiply(Clamp()), source, gain, like)
+    like, clamp = layer.activated(like, scaled.order)
+    return combine(layer, Add(clamp), scaled, offset, like)
