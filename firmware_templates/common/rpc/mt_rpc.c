@@ -7,6 +7,8 @@
 
 #define FRAME_REPLY 32
 #define SEQUENCE_BYTES 4
+/* The host skips a number when it gives up on a request. One far ahead is another session's. */
+#define MAX_SEQUENCE_STEP 1024u
 
 static struct {
     bool is_open;
@@ -30,7 +32,7 @@ static bool is_new(uint8_t command, uint32_t sequence)
     if (command == MT_OPEN) {
         return !session.is_open || sequence != session.first;
     }
-    return sequence != session.last && sequence - session.last < 1u << 31;
+    return sequence != session.last && sequence - session.last <= MAX_SEQUENCE_STEP;
 }
 
 static void serve(uint8_t command, uint32_t sequence, struct mt_request request)

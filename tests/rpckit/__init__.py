@@ -1,0 +1,1 @@
+"""What the tests of RPC and of microTVM's archives share."""
