@@ -80,10 +80,12 @@ def load_archive(
 
 
 def _stem(path: Path) -> str:
+    if not path.is_dir():
+        return path.stem.removesuffix(".tar")
     folder = path.resolve()
-    if folder.is_dir():
-        return folder.parent.name if folder.name == "codegen" else folder.name
-    return path.stem.removesuffix(".tar")
+    while folder.name in ("codegen", "model"):  # as in every project that microTVM generated
+        folder = folder.parent
+    return folder.name
 
 
 def _libraries(module: Module, cmsis_path: Path | None) -> dict[str, str]:

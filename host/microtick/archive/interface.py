@@ -55,7 +55,10 @@ def read_interface(module: Module, io_sizes: str | None) -> Interface:
             f"needs the application's own memory pools or devices in {prefix}_run; {EXPORT_AGAIN}",
         )
     if not run and len(run_model) != count:
-        raise refusal(module.path, f"does not define {prefix}_run; {EXPORT_AGAIN}")
+        raise refusal(
+            module.path,
+            f"does not define {prefix}_run: a file of codegen/host/src is missing; export it again",
+        )
     c_types = [_C_TYPES.get(each.partition("*")[0].strip()) for each in main or run_model]
     c_types += [None] * count
     relay_types = _relay_types(module.relay, inputs, len(outputs))

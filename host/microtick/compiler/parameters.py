@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tvm
+import tvm_ffi
 from tvm import relax
 
 from microtick.errors import UsageError
@@ -27,7 +28,7 @@ def with_parameters(module: Any, params: Mapping[str, Any]) -> Any:
     }
     entry = "main" if "main" in functions else next(iter(functions), "")
     variables = list(functions[entry].params) if entry else []
-    by_name = {variable.name_hint: variable for variable in variables}
+    by_name = {variable.name: variable for variable in variables}
     if isinstance(listed := params.get(entry), list | tuple) and len(listed) <= len(variables):
         bound = list(zip(variables[len(variables) - len(listed) :], listed, strict=True))
     elif unknown := [name for name in params if name not in by_name]:
@@ -43,9 +44,9 @@ def with_parameters(module: Any, params: Mapping[str, Any]) -> Any:
 def _constant(variable: Any, value: Any) -> Any:
     array = value.numpy() if hasattr(value, "numpy") else np.asarray(value)
     wanted = relax.TensorType(array.shape, array.dtype.name)
-    if not tvm.ir.structural_equal(variable.ty, wanted):
+    if not tvm_ffi.structural_equal(variable.ty, wanted):
         raise UsageError(
-            f"params gives {array.dtype} of shape {array.shape} for {variable.name_hint}, "
+            f"params gives {array.dtype} of shape {array.shape} for {variable.name}, "
             f"which is {variable.ty}",
             kind="usage",
         )
