@@ -6,7 +6,7 @@ import tvm
 from tvm import relax, te, tirx
 from tvm.relax import op
 
-from microtick.compiler import CompileOptions, compile_model, run_on_vm
+from microtick.compiler import CompileOptions, compile_model, load_on_vm
 from microtick.errors import UsageError
 from modelkit.oracle import assert_same, varied_samples
 from modelkit.running import run_models
@@ -85,7 +85,7 @@ def test_generated_code_matches_tvm(isa, tmp_path):
 @pytest.mark.parametrize("name", ["convolutional", "conditions"])
 def test_the_reference_matches_tvm(name):
     samples = varied_samples(compile_model(MODULES[name]).inputs, 1)
-    outputs = run_on_vm(MODULES[name], CompileOptions(), samples[0])
+    outputs = load_on_vm(MODULES[name], CompileOptions())(samples[0])
     assert_same([outputs], tvm_outputs(MODULES[name], samples))
 
 

@@ -14,18 +14,20 @@ from modelkit.networks import Chooser  # noqa: E402
 class OnnxNetwork(Chooser):
     """Values are known by their name. Arrays given as operands become constants."""
 
-    def __init__(self, seed=0, opset=17, is_shallow=False):
+    def __init__(self, seed=0, opset=17, is_shallow=False, quantizes=False):
         super().__init__(seed)
         self.opset = opset
         self.is_shallow = is_shallow
         """Asks for a single layer, whose rounding can be judged on its own."""
+        self.quantizes = quantizes
+        """Sends inputs, weights and convolutions' results through a QDQ pair."""
         self.inputs, self.constants, self.nodes = [], [], []
 
     def input(self, shape, dtype="float32", name=None):
         code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         name = name or f"input_{len(self.inputs)}"
         self.inputs.append(onnx.helper.make_tensor_value_info(name, code, shape))
-        return name
+        return self._rounded(name)
 
     def weights(self, *shape):
         return (self.rng.normal(size=shape) / math.sqrt(math.prod(shape[1:]))).astype(np.float32)
@@ -40,7 +42,14 @@ class OnnxNetwork(Chooser):
         """A convolution's result, which lies channels-last."""
         source = source or self.input([1, depth, *space])
         weights, pads = self.weights(channels, depth, *[3] * len(space)), [1, 1] * len(space)
-        return self.apply("Conv", source, weights, self.weights(channels) / 4, pads=pads)
+        bias = self.weights(channels) / 4
+        return self._rounded(self.apply("Conv", source, self._rounded(weights), bias, pads=pads))
+
+    def _rounded(self, value):
+        if not self.quantizes:
+            return value
+        form = self._named(0.02), self._named(np.uint8(120))
+        return self.apply("DequantizeLinear", self.apply("QuantizeLinear", value, *form), *form)
 
     def _named(self, operand):
         if isinstance(operand, str):

@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from microtick.compiler import CompileOptions, compile_model, run_on_vm
+from microtick.compiler import CompileOptions, compile_model, load_on_vm
 from microtick.compiler.options import c_identifier
 from modelkit.cases import BOTH, CASES
 from modelkit.networks import Network
@@ -45,6 +45,6 @@ def test_generated_code_matches_the_oracle(dtype, isa, seed, tmp_path):
 def test_the_vm_matches_the_oracle(dtype, seed, tmp_path):
     for path in random_models(dtype, tmp_path, "vm", seed):
         model = compile_model(path)
-        samples = varied_samples(model.inputs, 1, seed)
+        samples = varied_samples(model.inputs, 1 if model.stateful else 8, seed)
         expected = oracle_outputs(path.read_bytes(), samples, len(model.outputs))
-        assert_same([run_on_vm(path, CompileOptions(), samples[0])], expected, path.name)
+        assert_same(map(load_on_vm(path, CompileOptions()), samples), expected, path.name)

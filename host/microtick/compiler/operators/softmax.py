@@ -56,11 +56,10 @@ class Softmax(Operator):
         # Normalising the sum to [1, 2) leaves a power of two to divide by.
         normal, zeros = emit_normalised(k, powers.total())
         limits = np.iinfo(target.dtype)
-        bits = k.let("bits", SUM_INTEGER_BITS + 31 - limits.bits - zeros)
+        bits = k.let("bits", Clamp(0, 31).emit(SUM_INTEGER_BITS + 30 - limits.bits - zeros))
         inverse = emit_reciprocal(k, normal)
         with k.loop("i", source.shape[-1]) as i:
-            share = cast(emit_q31_product(k, inverse, powers.at(i)), "int64")
-            steps = cast(((share >> cast(bits - 1, "int64")) + 1) >> 1, "int32")
+            steps = ((emit_q31_product(k, inverse, powers.at(i)) >> bits) + 1) >> 1
             target[first + i] = Clamp(high=limits.max).emit(steps + limits.min)
 
 

@@ -42,6 +42,8 @@ from microtick.compiler.frontends.onnx.value import Value
 from microtick.compiler.graph import Graph, Tensor
 from microtick.errors import UsageError
 
+__all__ = ["CONVERTERS", "import_onnx"]
+
 Shape = tuple[int, ...]
 
 _EDGE_TYPES = ("float32", "int8", "uint8", "int16", "int32", "int64")

@@ -18,6 +18,7 @@ from microtick.compiler.frontends.common.refusal import (
     require,
     supported,
 )
+from microtick.compiler.frontends.common.state import without_state_copies
 from microtick.compiler.frontends.tflite import (  # noqa: F401 (they fill CONVERTERS)
     elementwise,
     linear,
@@ -35,6 +36,8 @@ from microtick.compiler.frontends.tflite.layer import (
 from microtick.compiler.frontends.tflite.reader import Reader, StoredOperator, StoredTensor
 from microtick.compiler.graph import Graph, Tensor
 from microtick.compiler.source import ModelFile
+
+__all__ = ["CONVERTERS", "import_tflite"]
 
 _UNSIGNED = (
     "The model has uint8 layers, which TensorFlow Lite Micro does not run. They run as their int8 "
@@ -73,7 +76,8 @@ def import_tflite(file: ModelFile) -> Graph:
         inputs = list(scope.values.values())
         _convert_all(scope, refusals)
         refusals.check()
-        return graph.finish(inputs, [_output(scope, index) for index in scope.subgraph.outputs])
+        outputs = [_output(scope, index) for index in scope.subgraph.outputs]
+        return without_state_copies(graph.finish(inputs, outputs))
 
 
 def _convert_all(scope: Scope, refusals: Refusals) -> None:
