@@ -54,6 +54,23 @@ def test_each_sample_of_a_stateful_model_starts_from_the_initial_state(models):
     assert (forgetful.expect([sample, sample])[1].outputs[0] != first).any()
 
 
+def test_quantised_onnx_is_held_to_onnxruntime_loosely_and_to_the_vm_strictly(models, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    reference = reference_for(models / "micro_kws_qdq.onnx")
+    sample = seeded_inputs(reference.model.inputs, 1)
+    [expected] = reference.expect_cached([sample])
+    [ours], [tolerance] = expected.stricter.outputs, expected.tolerances
+    assert expected.reference.startswith("onnxruntime ")
+    assert expected.mismatch([ours]) is None
+    assert expected.mismatch([ours + tolerance / 8]).reference == "TVM's VM"
+
+    monkeypatch.setattr("microtick.reference.expected.QUANTIZED_ONNX_STEPS", 0)
+    samples = [seeded_inputs(reference.model.inputs, seed) for seed in range(200)]
+    apart = next(each for each in reference.expect(samples) if each.doubtful)
+    assert apart.reference == "TVM's VM"
+    assert "steps from onnxruntime" in apart.reason
+
+
 @pytest.mark.parametrize(
     ("expected", "got", "agrees"),
     [

@@ -18,6 +18,7 @@ from microtick.cli.common import FILE, json_option
 @options.model
 @options.tune_log
 @options.platform
+@options.mode
 @json_option
 def command(model: Path, boards: tuple[str, ...], **given: object) -> int:
     """Show the work and memory of MODEL, and whether it fits. No device is needed."""

@@ -108,12 +108,13 @@ platform = group(
     click.option("--clock-mhz", type=int, metavar="N", help="Another clock that the board offers."),
     click.option("--tcm", is_flag=True, help="Put arena and code in tightly coupled memory."),
 )
+mode = click.option(
+    "--mode",
+    type=click.Choice(["auto", "standalone", "rpc"], case_sensitive=False),
+    help="The kind of firmware.  [default: auto, which is standalone, then RPC]",
+)
 timing = group(
-    click.option(
-        "--mode",
-        type=click.Choice(["auto", "standalone", "rpc"], case_sensitive=False),
-        help="The kind of firmware.  [default: auto, which is standalone, then RPC]",
-    ),
+    mode,
     click.option("--runs", type=int, metavar="N", help="Timed inferences.  [default: 10]"),
     click.option("--warmup", type=int, metavar="N", help="Untimed ones before.  [default: 1]"),
     click.option("--layers", is_flag=True, help="Also time each layer."),

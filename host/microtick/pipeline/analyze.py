@@ -52,7 +52,7 @@ def _analyze(job: Job, path: Path, settings: Settings) -> None:
     try:
         # The very image that `run` builds, so that the two agree and share a build.
         target = choose_target(settings)
-        job.update(platform=target.firmware.platform)
+        job.update(platform=target.firmware.platform, mode=target.firmware.mode)
         project = render(loaded, target, choose_sample(loaded, settings))
         job.result = describe.with_image(job.result, build_cached(project, settings.zephyr_base))
     except ToolError as error:

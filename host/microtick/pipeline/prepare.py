@@ -65,8 +65,9 @@ class Sample:
     def vectors(self) -> Vectors:
         if self.expected is None:
             return Vectors(self.input_bytes)
-        tolerances = tuple(Tolerance(absolute) for absolute in self.expected.tolerances)
-        return Vectors(self.input_bytes, to_bytes(self.expected.outputs), tolerances)
+        expected = self.expected.stricter or self.expected
+        tolerances = tuple(Tolerance(absolute) for absolute in expected.tolerances)
+        return Vectors(self.input_bytes, to_bytes(expected.outputs), tolerances)
 
 
 def to_bytes(arrays: Sequence[Array]) -> tuple[bytes, ...]:
@@ -119,7 +120,7 @@ def choose_sample(loaded: Loaded, settings: Settings) -> Sample:
     if reference is None:
         return Sample(tuple(candidates[0]), None, tuple(notes))
     pairs = zip(candidates, reference.expect_cached(candidates), strict=True)
-    inputs, expected = max(pairs, key=lambda pair: _detail(pair[1]))
+    inputs, expected = max(pairs, key=lambda pair: _detail(pair[1].stricter or pair[1]))
     return Sample(tuple(inputs), expected, tuple(notes))
 
 
@@ -128,7 +129,7 @@ def _detail(expected: Expected) -> int:
     count = 0
     for values, tolerance in zip(expected.outputs, expected.tolerances, strict=True):
         if values.dtype.kind == "f":
-            steps = np.rint(values[np.isfinite(values)] / (100 * (tolerance or 1e-5)))
+            steps = np.rint(values[np.isfinite(values)] / (100 * tolerance))
             count += len(np.unique(steps[steps != 0]))
         elif values.dtype.kind in "iu":
             limits = np.iinfo(values.dtype)

@@ -59,9 +59,9 @@ def _validate(job: Job, path: Path, data_path: Path, settings: Settings, limit: 
         wrong = [index for index, each in enumerate(finished) if each.mismatch]
         if wrong:
             first = finished[wrong[0]]
-            assert first.expected
+            assert first.mismatch
             how = f"{len(wrong)} of {len(finished)} samples differ. In {data.names[wrong[0]]}, "
-            error = wrong_output(first.expected.reference, f"{how}{first.mismatch}")
+            error = wrong_output(first.mismatch.reference, f"{how}{first.mismatch}")
             raise with_first_layer(job, error, loaded, data.sample(wrong[0]), nullcontext(session))
 
 

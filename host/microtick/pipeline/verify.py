@@ -29,7 +29,8 @@ def verify(job: Job, sample: Sample, self_check: bool | None) -> None:
     mismatch = expected.mismatch(outputs)
     job.update(verified=not mismatch and self_check is not False)
     if not job.result.verified:
-        raise wrong_output(expected.reference, str(mismatch or "the runs differ among themselves"))
+        reference = (mismatch or expected).reference
+        raise wrong_output(reference, str(mismatch or "the runs differ among themselves"))
 
 
 def verification_of(pairs: Sequence[tuple[Sequence[Array], Expected]]) -> Verification:
@@ -37,6 +38,11 @@ def verification_of(pairs: Sequence[tuple[Sequence[Array], Expected]]) -> Verifi
     if not pairs:
         return Verification(reason=NO_REFERENCE)
     expected = [each for _, each in pairs]
+    doubts = [each.reason for each in expected if each.doubtful]
+    reason = next(iter(doubts or filter(None, (each.reason for each in expected))), None)
+    if doubts:
+        reason = f"in {len(doubts)} of {len(pairs)} samples, {reason}" if pairs[1:] else reason
+        _log.warning("%s", reason)
     return Verification(
         reference=" and ".join(dict.fromkeys(each.reference for each in expected)),
         tolerances=tuple(map(max, zip(*(each.tolerances for each in expected), strict=True))),
@@ -44,7 +50,7 @@ def verification_of(pairs: Sequence[tuple[Sequence[Array], Expected]]) -> Verifi
             [values for outputs, _ in pairs for values in outputs],
             [values for each in expected for values in each.outputs],
         ),
-        reason=next((each.reason for each in expected if each.reason), None),
+        reason=reason,
     )
 
 
@@ -53,7 +59,7 @@ def check_estimated_output(job: Job, sample: Sample, outputs: Sequence[Array]) -
     expected = sample.expected or Expected.of("the measured device", job.result.outputs)
     if mismatch := expected.mismatch(outputs):
         raise CheckError(
-            f"the estimating run's output differs from that of {expected.reference}, so there is "
+            f"the estimating run's output differs from that of {mismatch.reference}, so there is "
             f"no estimate: {mismatch}",
             kind=WRONG_OUTPUT,
         )

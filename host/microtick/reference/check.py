@@ -10,6 +10,7 @@ from microtick.inputs.convert import Array
 
 @dataclass(frozen=True)
 class Mismatch:
+    reference: str
     tensor: int
     count: int
     size: int
@@ -28,14 +29,14 @@ class Mismatch:
 
 
 def find_mismatch(
-    got: Sequence[Array], expected: Sequence[Array], tolerances: Sequence[float]
+    got: Sequence[Array], expected: Sequence[Array], tolerances: Sequence[float], reference: str
 ) -> Mismatch | None:
     for tensor, (ours, theirs, tolerance) in enumerate(zip(got, expected, tolerances, strict=True)):
         wrong = np.flatnonzero(_differences(ours, theirs) > tolerance)
         if wrong.size:
             index = int(wrong[0])
             values = (ours.flat[index].item(), theirs.flat[index].item())
-            return Mismatch(tensor, wrong.size, ours.size, index, *values, tolerance)
+            return Mismatch(reference, tensor, wrong.size, ours.size, index, *values, tolerance)
     return None
 
 

@@ -47,6 +47,8 @@ def run_on_runtime(
     runtime = RUNTIMES[file.format]
     if not (version := installed_version(runtime)):
         raise RefusedError(f"{runtime} is not installed")
+    if any((each.op, each.output.dtype) == ("SPACE_TO_BATCH_ND", "int8") for each in model.layers):
+        raise RefusedError(f"{runtime} pads int8 SPACE_TO_BATCH_ND with uninitialised memory")
     all_tensors_bytes = model.arena_bytes + sum(layer.output.nbytes for layer in model.layers)
     job = {
         "runtime": runtime,
@@ -60,15 +62,21 @@ def run_on_runtime(
         folder = Path(name)
         (folder / "model").write_bytes(file.data)
         (folder / "job.json").write_text(json.dumps(job))
-        np.savez(folder / "inputs.npz", *map(np.stack, zip(*samples, strict=True)))
+        save_samples(folder / "inputs.npz", samples)
         timeout_s = _START_S + len(samples) * (1 + (model.macs or 0) / _MACS_PER_S)
         if failure := _run_worker(folder, timeout_s):
             raise RefusedError(f"{runtime} refused the model ({failure})")
-        with np.load(folder / "outputs.npz") as stored:
-            outputs = list(stored.values())
-    return f"{runtime} {version}", [
-        [values[i, ...] for values in outputs] for i in range(len(samples))
-    ]
+        return f"{runtime} {version}", load_samples(folder / "outputs.npz")
+
+
+def save_samples(path: Path, samples: Sequence[Sequence[Array]]) -> None:
+    np.savez(path, *map(np.stack, zip(*samples, strict=True)))
+
+
+def load_samples(path: Path) -> list[list[Array]]:
+    with np.load(path) as stored:
+        stacks = list(stored.values())
+    return [[stack[i, ...] for stack in stacks] for i in range(len(stacks[0]))]
 
 
 def _run_worker(folder: Path, timeout_s: float) -> str | None:

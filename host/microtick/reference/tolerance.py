@@ -1,0 +1,28 @@
+"""How far a stored value may be from the reference's."""
+
+import numpy as np
+
+from microtick.inputs.convert import Array
+from microtick.model import CompiledModel
+
+FLOAT_TOLERANCE = 1e-5
+"""Absolute for outputs within -1 to 1, and beyond that a share of the largest magnitude."""
+
+QUANTIZED_ONNX_STEPS = 8
+"""onnxruntime works in float between the roundings. Layers differ by a step, and steps add up."""
+
+
+def tolerance_of(expected: Array) -> float:
+    if expected.dtype.kind != "f":
+        return 0
+    return FLOAT_TOLERANCE * float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
+
+
+def output_steps(model: CompiledModel) -> list[float]:
+    """One step of quantisation in each output's own values. A plain integer has none."""
+    scales = [each.output.quantization.scale for each in model.layers if each.output.quantization]
+    dequantized = max(scales[-len(model.outputs) :])
+    return [
+        dequantized if tensor.dtype.startswith("float") else int(tensor.quantization is not None)
+        for tensor in model.outputs
+    ]
