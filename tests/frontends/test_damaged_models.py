@@ -5,73 +5,62 @@ MICROTICK_TEST_SEEDS sets how many rounds of mutations each kind of model gets.
 
 import os
 import zlib
+from importlib import import_module
 
-import numpy as np
 import pytest
 
 from microtick.compiler import CompileOptions
-from microtick.compiler.frontends import import_model
+from microtick.compiler.frontends import import_model, tflite
 from microtick.compiler.pipeline import compile_graph
 from microtick.compiler.source import read_model
 from microtick.errors import UsageError
 from modelkit import cases
+from modelkit.mutation import damage_onnx, damage_tflite, with_damaged_bytes
 from modelkit.networks import Network
+from modelkit.writer import schema
 
 SEEDS = range(int(os.environ.get("MICROTICK_TEST_SEEDS", "1")))
-MUTANTS = 30
-# Compiling takes a hundred times as long as importing, so only some survivors go on.
-COMPILED_SURVIVORS = 1
-EXTREMES = [0, 1, 2, 3, 7, 255, 2**15, 2**20, 2**31 - 1, 2**31, 2**32 - 2, 2**32 - 1, 0x7F800000]
+MUTANTS = 12
+"""Of each model, for its bytes and again for its fields."""
 
 
-def mutated(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.integers(1, 4)):
-        at, other = (int(place) for place in rng.integers(8, len(data) - 4, 2))
-        match rng.integers(0, 8):
-            case 0:
-                return bytes(data[:at])
-            case 1 | 2:
-                data[at] ^= 1 << int(rng.integers(0, 8))
-            case 3 | 4:
-                data[at] = int(rng.integers(0, 10))
-            case 5:
-                data[at & ~3 : (at & ~3) + 4] = data[other & ~3 : (other & ~3) + 4]
-            case _:
-                data[at & ~3 : (at & ~3) + 4] = int(rng.choice(EXTREMES)).to_bytes(4, "little")
-    return bytes(data)
-
-
-def tflite_models(seed):
+def tflite_mutants(seed):
+    codes = [getattr(schema.BuiltinOperator, name) for name in tflite.CONVERTERS]
     for name, (build, types) in cases.CASES.items():
-        network = Network([seed, zlib.crc32(name.encode())], types[seed % len(types)])
-        yield network.finish(build(network))
+        for round_ in range(MUTANTS):
+            n = Network([seed, round_, zlib.crc32(name.encode())], types[round_ % len(types)])
+            outputs = build(n)
+            yield with_damaged_bytes(n.finish(outputs), n)
+            damage_tflite(n, codes)
+            yield n.finish(outputs)
 
 
-def onnx_models(seed):
+def onnx_mutants(seed):
     from modelkit import onnx_cases
     from modelkit.onnx_networks import OnnxNetwork
 
+    operators = [*import_module("microtick.compiler.frontends.onnx").CONVERTERS, "QLinearConv"]
     for name, build in onnx_cases.CASES.items():
-        for quantizes in (False, True):
-            network = OnnxNetwork([seed, zlib.crc32(name.encode())], quantizes=quantizes)
-            yield network.finish(build(network))
+        for round_ in range(MUTANTS):
+            n = OnnxNetwork([seed, round_, zlib.crc32(name.encode())], quantizes=round_ % 2)
+            outputs = build(n)
+            yield with_damaged_bytes(n.finish(outputs, infers_shapes=False), n)
+            damage_onnx(n, operators)
+            yield n.finish(outputs, infers_shapes=False)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("originals", [tflite_models, onnx_models])
-def test_a_mutated_model_is_compiled_or_refused(originals, seed, tmp_path):
-    rng, path = np.random.default_rng(seed), tmp_path / "mutant"
-    options = CompileOptions(["dsp", "helium", "portable"][seed % 3])
-    refused = compiled = 0
-    for original in originals(seed):
-        survivors = []
-        for _ in range(MUTANTS):
-            path.write_bytes(mutated(original, rng))
-            try:
-                survivors.append(import_model(read_model(path), options))
-            except UsageError:
-                refused += 1
-        for graph in survivors[:COMPILED_SURVIVORS]:
-            compiled += bool(compile_graph(graph, "mutant", "", options).layers)
-    assert refused and compiled
+@pytest.mark.parametrize("mutants", [tflite_mutants, onnx_mutants])
+def test_a_mutated_model_is_compiled_or_refused(mutants, seed, tmp_path):
+    path, options = tmp_path / "mutant", CompileOptions(["dsp", "helium", "portable"][seed % 3])
+    refused, survivors = 0, []
+    for mutant in mutants(seed):
+        path.write_bytes(mutant)
+        try:
+            survivors.append(import_model(read_model(path), options))
+        except UsageError:
+            refused += 1
+    assert refused and survivors
+    # Compiling takes many times as long as importing, so only some go on.
+    for graph in survivors[::5]:
+        assert compile_graph(graph, "mutant", "", options).layers

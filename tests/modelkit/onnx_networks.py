@@ -58,13 +58,14 @@ class OnnxNetwork(Chooser):
         self.constants.append(onnx.numpy_helper.from_array(values, f"c{len(self.constants)}"))
         return self.constants[-1].name
 
-    def finish(self, outputs):
+    def finish(self, outputs, *, infers_shapes=True):
         names = [outputs] if isinstance(outputs, str) else outputs
         untyped = [onnx.ValueInfoProto(name=name) for name in names]
         graph = onnx.helper.make_graph(self.nodes, "test", self.inputs, untyped, self.constants)
         opsets = [onnx.helper.make_opsetid("", self.opset)]
         model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=9)
-        return onnx.shape_inference.infer_shapes(model).SerializeToString()
+        model = onnx.shape_inference.infer_shapes(model) if infers_shapes else model
+        return model.SerializeToString()
 
 
 def runtime_outputs(model_bytes, samples):
