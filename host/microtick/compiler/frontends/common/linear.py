@@ -12,7 +12,7 @@ from microtick.compiler.frontends.common.arithmetic import quantization_of
 from microtick.compiler.frontends.common.assembler import Assembler, shaped
 from microtick.compiler.frontends.common.refusal import require, supported, within_limit
 from microtick.compiler.frontends.common.tables import checked
-from microtick.compiler.frontends.common.weights import Weights
+from microtick.compiler.frontends.common.weights import RUN_IN_FLOAT, Weights
 from microtick.compiler.graph import Array, Tensor
 from microtick.compiler.limits import MAX_WINDOW
 from microtick.compiler.operators.clamp import Clamp
@@ -22,11 +22,6 @@ from microtick.compiler.operators.pool import Pool2D
 from microtick.compiler.operators.transposed_conv import TransposedConv2D
 from microtick.compiler.operators.view import View
 from microtick.compiler.operators.window import Window
-
-RUN_IN_FLOAT = (
-    "The model's weights are quantised but its activations are float, so those layers run in "
-    "float32 and their weights take four bytes each."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,14 +141,9 @@ def pool(
 ) -> Tensor:
     check_window(window)
     graph.work(target.size * window.taps)
-    supported(
-        all(
-            axis.taps_inside(i)
-            for axis in (window.rows, window.columns)
-            for i in range(axis.outputs)
-        ),
-        "one of its windows covers nothing but padding",
-    )
+    for axis in (window.rows, window.columns):
+        at_borders = *range(min(axis.padding + 1, axis.outputs)), axis.outputs - 1
+        supported(all(map(axis.taps_inside, at_borders)), "a window covers nothing but padding")
     return graph.add(Pool2D(kind, window, clamp), [source], target)
 
 

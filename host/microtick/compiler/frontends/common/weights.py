@@ -8,6 +8,14 @@ import numpy as np
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.graph import Array, Tensor
 
+RUN_IN_FLOAT = (
+    "The model's weights are quantised but its activations are float, so those layers run in "
+    "float32 and their weights take four bytes each."
+)
+FROM_HALF_PRECISION = (
+    "The model has 16-bit floats. It runs in float32, and its weights take four bytes each."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Weights:

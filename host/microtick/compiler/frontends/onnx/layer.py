@@ -159,7 +159,9 @@ class Layer:
         except UnsupportedError:  # which that node will report as its own
             return None
         is_agreed = len({form.quantization for form in forms}) == 1
-        return replace(forms[0], name=self.outputs[0]) if is_agreed else None
+        return (
+            replace(forms[0], name=self.outputs[0], source=self.outputs[0]) if is_agreed else None
+        )
 
     def computing(
         self, *operands: Value, has_integer_form: bool = True
@@ -191,8 +193,8 @@ class Layer:
         if follower := self.follower("Relu", "Clip"):
             bounds = follower.clip_range()
             self.absorb(follower)
-        # Layers can be compared with ONNX's own where they are float and channels-last.
-        is_comparable = like.dtype == "float32" and tuple(order) == channels_last(len(order))
+        # A float layer is compared with onnxruntime's as channels-last, an int8 one with the VM's.
+        is_comparable = like.dtype == "int8" or tuple(order) == channels_last(len(order))
         name = self.outputs[0]
         like = replace(like, name=name, source=name if is_comparable else None)
         return like, Clamp.of(like, *bounds)

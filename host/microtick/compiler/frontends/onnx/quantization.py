@@ -10,7 +10,7 @@ from microtick.compiler.frontends.common.assembler import constant, interim, sha
 from microtick.compiler.frontends.common.movement import reshape, resolve_axis
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import ANY
-from microtick.compiler.frontends.common.weights import Weights
+from microtick.compiler.frontends.common.weights import FROM_HALF_PRECISION, Weights
 from microtick.compiler.frontends.onnx.layer import Layer, converts
 from microtick.compiler.frontends.onnx.reader import type_name, widened
 from microtick.compiler.frontends.onnx.value import Value
@@ -19,7 +19,6 @@ from microtick.compiler.operators.convert import Cast, Quantize
 from microtick.model import DTYPE_BYTES
 
 _FORMS = "Activations in int8 or uint8; weights per tensor or per channel."
-_HALF_PRECISION = "The model computes in 16-bit floats; it runs in float32."
 
 
 @converts("QuantizeLinear", ANY, _FORMS)
@@ -29,7 +28,7 @@ def _quantize(layer: Layer) -> Value:
     if value.is_constant:
         return _quantized_constant(layer)
     form, source = layer.stored_form(), value.tensor
-    like = shaped(with_type(form, "int8"), source.shape)
+    like = replace(with_type(form, "int8"), shape=source.shape, source=layer.outputs[0])
     if not value.is_quantized:
         source = layer.graph.add(Quantize(ties_to_even=True), [source], like)
     elif source.quantization != like.quantization:
@@ -96,8 +95,8 @@ def _cast(layer: Layer) -> Value:
     value = layer.input()
     wanted = layer.input(1).dtype if layer.op == "CastLike" else type_name(layer.attribute("to", 0))
     dtype = widened(wanted)
-    if wanted in ("float16", "bfloat16"):
-        layer.graph.note(_HALF_PRECISION)
+    if wanted.endswith("float16"):
+        layer.graph.note(FROM_HALF_PRECISION)
     if dtype == value.dtype:
         return value
     supported(

@@ -9,8 +9,13 @@ import numpy as np
 from microtick.compiler.frontends.common.assembler import Assembler, constant, interim
 from microtick.compiler.frontends.common.movement import completed_shape, rearrange
 from microtick.compiler.frontends.common.refusal import require
-from microtick.compiler.frontends.common.weights import Weights
-from microtick.compiler.frontends.onnx.reader import StoredGraph, StoredNode, tensor_values
+from microtick.compiler.frontends.common.weights import FROM_HALF_PRECISION, Weights
+from microtick.compiler.frontends.onnx.reader import (
+    StoredGraph,
+    StoredNode,
+    tensor_values,
+    type_name,
+)
 from microtick.compiler.frontends.onnx.value import Order, Value
 from microtick.compiler.graph import Array, Tensor
 from microtick.compiler.operators.convert import Dequantize
@@ -42,6 +47,8 @@ class Scope:
             require(name in self.stored.constants, "it reads a value that nothing makes")
             values = tensor_values(self.stored.constants[name])
             self.graph.store(values.nbytes)
+            if type_name(self.stored.constants[name].data_type).endswith("float16"):
+                self.graph.note(FROM_HALF_PRECISION)
             self.values[name] = Value.of(constant(name, values))
         return self.values[name]
 

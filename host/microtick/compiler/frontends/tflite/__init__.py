@@ -89,9 +89,10 @@ def _convert_all(scope: Scope, refusals: Refusals) -> None:
         with refusals.layer(position, name, operator.label):
             _convert(scope, operator)
         # What a refused layer would have made stands in for it, so that later ones are checked.
-        for index in set(operator.outputs) - scope.values.keys() - scope.handles.keys():
-            with suppress(UnsupportedError, ValueError):
-                scope.values[index] = describe(tensors[index], index)
+        for index in operator.outputs:
+            if index not in scope.values:
+                with suppress(UnsupportedError, ValueError):
+                    scope.values[index] = describe(tensors[index], index)
 
 
 def _convert(scope: Scope, operator: StoredOperator) -> None:

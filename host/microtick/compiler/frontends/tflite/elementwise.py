@@ -11,9 +11,9 @@ from microtick.compiler.frontends.common.arithmetic import (
     requantize,
 )
 from microtick.compiler.frontends.common.assembler import interim, shaped
-from microtick.compiler.frontends.common.linear import RUN_IN_FLOAT
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import ANY, FLOAT, NUMBERS, REAL
+from microtick.compiler.frontends.common.weights import RUN_IN_FLOAT
 from microtick.compiler.frontends.tflite.layer import Layer, converts
 from microtick.compiler.graph import Tensor
 from microtick.compiler.operators import elementwise as ops

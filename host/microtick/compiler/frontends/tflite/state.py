@@ -7,10 +7,11 @@ import tflite
 
 from microtick.compiler.frontends.common.arithmetic import quantization_of
 from microtick.compiler.frontends.common.assembler import shaped
-from microtick.compiler.frontends.common.linear import RUN_IN_FLOAT, checked_bias, sum_rescale
+from microtick.compiler.frontends.common.linear import checked_bias, sum_rescale
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import ANY
 from microtick.compiler.frontends.common.tables import float32_ratio
+from microtick.compiler.frontends.common.weights import RUN_IN_FLOAT
 from microtick.compiler.frontends.tflite.layer import Layer, converts
 from microtick.compiler.graph import Tensor
 from microtick.compiler.operators.clamp import Clamp
