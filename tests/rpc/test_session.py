@@ -10,6 +10,7 @@ import pytest
 from firmwarekit.faults import FAULTY
 from firmwarekit.line import damaged
 from firmwarekit.models import INPUT, OUTPUT, build, incrementing, loop_of, measure, model_of
+from firmwarekit.renode import needs_renode
 from microtick.devices import start_device
 from microtick.errors import CheckError, DeviceError
 from microtick.link.frames import Frame
@@ -35,8 +36,8 @@ PLACES = [
     ("host", "host", False),
     pytest.param("mps2_an386", "zephyr", False, marks=pytest.mark.zephyr),
     pytest.param("mps3_an547", "zephyr", False, marks=pytest.mark.zephyr),
-    pytest.param("nucleo_l4r5zi", "zephyr", True, marks=[pytest.mark.zephyr, pytest.mark.renode]),
-    pytest.param("nucleo_h743zi", "zephyr", True, marks=[pytest.mark.zephyr, pytest.mark.renode]),
+    pytest.param("nucleo_l4r5zi", "zephyr", True, marks=needs_renode),
+    pytest.param("nucleo_h743zi", "zephyr", True, marks=[*needs_renode, full]),
 ]
 
 # Its first output byte is the number of runs since the firmware started.
@@ -224,7 +225,7 @@ def test_a_reboot_is_noticed_even_if_its_announcement_is_lost():
 def test_a_hang_ends_at_the_users_time_limit():
     with session_on(FAULTY) as (session, _):
         session.set_input(0, bytes([7]) + INPUT[1:])
-        session._timeout_s = 2
+        session.timeout_s = 2
         with pytest.raises(DeviceError, match="--timeout of 2 s"):
             session.run()
 

@@ -60,7 +60,7 @@ class RpcSession:
         self.model = model
         self.inputs = [bytes(tensor.nbytes) for tensor in model.inputs]
         self._caller = Caller(device, image, now)
-        self._timeout_s = timeout_s
+        self.timeout_s = timeout_s
         self._on_slow_timer = False
         with self._operation():
             build_id, self._keeps_inputs = struct.unpack_from("<8sI", self._call(Command.OPEN))
@@ -136,7 +136,7 @@ class RpcSession:
     @contextmanager
     def _operation(self) -> Iterator[None]:
         channel = self._caller.watch.channel
-        self._caller.limit = Deadline(self._timeout_s, channel.now) if self._timeout_s else None
+        self._caller.limit = Deadline(self.timeout_s, channel.now) if self.timeout_s else None
         try:
             yield
         except MicrotickError as error:
