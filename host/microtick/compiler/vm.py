@@ -39,8 +39,14 @@ def to_relax(graph: Graph) -> Any:
     return builder.get()
 
 
+def compile_for_vm(module: Any, target: Any = "llvm") -> Any:
+    """Without TVM's simplifier, which can drop a clamp that follows a variable shift."""
+    with tvm.transform.PassContext(disabled_pass=["tirx.StmtSimplify", "s_tir.StmtSimplify"]):
+        return tvm.compile(module, target)
+
+
 def load_graph(graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
-    machine = relax.VirtualMachine(tvm.compile(to_relax(graph), "llvm"), tvm.cpu())
+    machine = relax.VirtualMachine(compile_for_vm(to_relax(graph)), tvm.cpu())
 
     def run(inputs: Sequence[Array]) -> list[Array]:
         results = machine["main"](*(tvm.runtime.tensor(np.ravel(values)) for values in inputs))
