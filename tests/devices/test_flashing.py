@@ -83,7 +83,7 @@ def test_a_board_that_runs_slower_than_it_says_is_warned_about(image, bench):
     platform = bench / "board" / "renode.repl"
     platform.write_text(platform.read_text().replace("120000000", "80000000"))
     measurement = measure(image, timeout_s=300, port=str(bench / "uart"), runner="openocd")
-    assert any("by the host's, not at the 120 MHz" in each for each in measurement.warnings)
+    assert "by the host's, not at the 120 MHz" in " ".join(measurement.warnings)
     assert measurement.host_measured_hz < 100_000_000
 
 

@@ -45,6 +45,7 @@ emulation CreateUartPtyTerminal "line" "{bench / "uart"}"
 connector Connect sysbus.{board.renode.uart} line
 sysbus LoadHEX $ORIGIN/image.hex
 cpu VectorTableOffset 0x08000000
+emulation SetGlobalQuantum "0.005"
 start
 """)
     program = tools.RENODE.require()

@@ -64,7 +64,9 @@ def test_an_rc_oscillator_behind_usb_jitter_passes(image, frames, error):
     assert about_the_clock(measurement) == []
 
 
-@pytest.mark.parametrize(("true_hz", "shown"), [(HZ * 80 / 120, "16.6"), (HZ * 1.03, "25.7")])
+@pytest.mark.parametrize(
+    ("true_hz", "shown"), [(HZ * 80 / 120, "16.6"), (HZ * 1.03, "25.7"), (HZ / 50, "0.5")]
+)
 def test_a_clock_that_is_not_as_declared_is_warned_about(image, frames, true_hz, shown):
     [warning] = about_the_clock(measure_at(true_hz, image, frames))
     assert f"runs at {shown}" in warning

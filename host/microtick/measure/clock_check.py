@@ -13,7 +13,7 @@ _TOLERANCE = 0.02
 # USB and the host's scheduler delay a tick by some milliseconds, which is little against this.
 _INTERVAL_S = 2.0
 _LIMIT_S = 10.0
-_MIN_TICKS = 8
+_WANTED_TICKS = 8
 
 
 def measure_hz(watch: Watch) -> int | None:
@@ -24,11 +24,11 @@ def measure_hz(watch: Watch) -> int | None:
         while message := watch.receive(deadline):
             if isinstance(message, Tick):
                 counts[watch.channel.last_arrival_s] = message.count
-                if len(counts) >= _MIN_TICKS and max(counts) - min(counts) >= _INTERVAL_S:
-                    return _median_rate(counts)
+                if len(counts) >= _WANTED_TICKS and _span_s(counts) >= _INTERVAL_S:
+                    break
     except DeviceError:
         pass  # the report is complete, whatever happens to the device after it
-    return None
+    return _median_rate(counts) if _span_s(counts) >= _INTERVAL_S else None
 
 
 def clock_warnings(claimed_hz: int, measured_hz: int | None) -> tuple[str, ...]:
@@ -42,9 +42,13 @@ def clock_warnings(claimed_hz: int, measured_hz: int | None) -> tuple[str, ...]:
     )
 
 
+def _span_s(counts: dict[float, int]) -> float:
+    return max(counts) - min(counts) if counts else 0
+
+
 def _median_rate(counts: dict[float, int]) -> int:
     """Over all pairs that lie far apart, so that a few late ticks change nothing."""
-    far_s = (max(counts) - min(counts)) / 2
+    far_s = _span_s(counts) / 2
     pairs = itertools.combinations(counts.items(), 2)
     rates = [(c1 - c0) / (t1 - t0) for (t0, c0), (t1, c1) in pairs if t1 - t0 >= far_s]
     return round(statistics.median(rates))
