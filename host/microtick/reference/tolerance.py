@@ -1,5 +1,7 @@
 """How far a stored value may be from the reference's."""
 
+import math
+
 import numpy as np
 
 from microtick.inputs.convert import Array
@@ -20,9 +22,17 @@ def tolerance_of(expected: Array) -> float:
 
 def output_steps(model: CompiledModel) -> list[float]:
     """One step of quantisation in each output's own values. A plain integer has none."""
-    scales = [each.output.quantization.scale for each in model.layers if each.output.quantization]
-    dequantized = max(scales[-len(model.outputs) :])
+    quantized = [
+        (math.prod(layer.output.shape), layer.output.quantization.scale)
+        for layer in model.layers
+        if layer.output.quantization
+    ]
+    # A float output most likely comes from the last quantised tensor of its size.
+    last_scale_of_size = dict(quantized)
+    coarsest = max(scale for _, scale in quantized[-len(model.outputs) :])
     return [
-        dequantized if tensor.dtype.startswith("float") else int(tensor.quantization is not None)
+        last_scale_of_size.get(math.prod(tensor.shape), coarsest)
+        if tensor.dtype.startswith("float")
+        else int(tensor.quantization is not None)
         for tensor in model.outputs
     ]

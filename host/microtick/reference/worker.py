@@ -54,6 +54,7 @@ def _onnxruntime(model: bytes, job: dict[str, Any]) -> Infer:
     options = onnxruntime.SessionOptions()
     # Its fused integer kernels differ by processor, and saturate on some.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4  # or a warning would be taken for the reason of a refusal
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     names = [tensor.name for tensor in session.get_inputs()]
