@@ -12,6 +12,7 @@ from modelkit.networks import Network
 
 DEPTHS = (100, 1000)
 LAYERS_PER_BLOCK = 4
+REPEATS = 3
 
 
 def residual_network(layers: int) -> bytes:
@@ -35,6 +36,7 @@ def compile_seconds(layers: int, folder: Path) -> float:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        compile_seconds(LAYERS_PER_BLOCK, Path(name))
-        short, long = (compile_seconds(layers, Path(name)) for layers in DEPTHS)
-    print(f"{DEPTHS[0]} layers: {short:.1f} s, {DEPTHS[1]}: {long:.1f} s, {long / short:.1f} times")
+        short, long = (
+            min(compile_seconds(layers, Path(name)) for _ in range(REPEATS)) for layers in DEPTHS
+        )
+    print(f"{DEPTHS[0]} layers: {short:.2f} s, {DEPTHS[1]}: {long:.2f} s, {long / short:.1f} times")

@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -114,10 +115,10 @@ def huge_tensor(n):
     return n.apply("RELU", [source], n.like(source))
 
 
-def huge_constant(n):
+def huge_constants(n, count):
     shape = [2**12, 2**13]
     operands = [n.indices(shape), n.constant(np.array(1, np.int8))]
-    return [n.apply("FILL", operands, n.tensor(shape, "int8")) for _ in range(5)]
+    return [n.apply("FILL", operands, n.tensor(shape, "int8")) for _ in range(count)]
 
 
 def endless_pool(n):
@@ -131,7 +132,8 @@ def endless_pool(n):
     [
         (many_operators, "10,000 operators"),
         (huge_tensor, "bytes in one tensor"),
-        (huge_constant, "bytes of constants"),
+        (partial(huge_constants, count=2), "weights"),
+        (partial(huge_constants, count=9), "bytes of constants"),
         (endless_pool, "multiply-accumulates"),
     ],
 )

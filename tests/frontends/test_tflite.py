@@ -5,7 +5,7 @@ import pytest
 
 from microtick.compiler import CompileOptions, compile_model, load_on_vm
 from microtick.errors import UsageError
-from modelkit.cases import variable
+from modelkit.cases.layers import variable
 from modelkit.networks import Network
 from modelkit.oracle import assert_same, oracle_outputs, varied_samples
 from modelkit.running import run_models

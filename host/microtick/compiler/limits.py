@@ -9,8 +9,10 @@ MAX_OPERANDS = 1024
 """Inputs or outputs of one operator, or of the model."""
 MAX_RANK = 8
 MAX_TENSOR_BYTES = 32 * MIB
-MAX_CONSTANT_BYTES = 128 * MIB
-"""Weights as the layers use them, and all that is computed at compile time."""
+MAX_WEIGHTS = 32 * MIB
+"""Values that the layers keep in flash. Each costs the host some 50 bytes to write as C."""
+MAX_CONSTANT_BYTES = 256 * MIB
+"""All that is unpacked, reordered or computed at compile time."""
 MAX_ACTIVATION_BYTES = 1024 * MIB
 """All layers' outputs together, which also keeps every arena offset within 32 bits."""
 MAX_WINDOW = 1 << 15

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Assembler:
         self.state: dict[Tensor, Array] = {}
         self._nodes: list[Node] = []
         self._notes: dict[str, None] = {}
-        self._constant_bytes = self._activation_bytes = self._steps = 0
+        self._constant_bytes = self._activation_bytes = self._weights = self._steps = 0
 
     def add(self, op: Operator, inputs: Sequence[Tensor], output: Tensor) -> Tensor:
         """`output` describes the result. Use the tensor that is returned."""
@@ -47,6 +47,8 @@ class Assembler:
         supported(all(t.size for t in (*inputs, *outputs)), "it has a tensor with no elements")
         self.allocate(nbytes)
         self.work(op.macs)
+        self._weights += sum(array.size for array in (*values, *_arrays(op)))
+        within_limit(self._weights, limits.MAX_WEIGHTS, "weights")
         results = [t if t in self.state else replace(t, data=None) for t in outputs]
         self._nodes.append(Node(self.name, self.label, op, tuple(inputs), tuple(results)))
         within_limit(len(self._nodes), limits.MAX_OPERATORS, "operators")
@@ -105,6 +107,13 @@ class Assembler:
                 results[index] = self.add(Copy(), [tensor], replace(tensor))
         notes = tuple(self._notes)
         return Graph(tuple(inputs), tuple(results), tuple(self._nodes), self.state, notes)
+
+
+def _arrays(value: object) -> list[Array]:
+    """Those in an operator's fields."""
+    if is_dataclass(value):
+        return [array for field in vars(value).values() for array in _arrays(field)]
+    return [value] if isinstance(value, np.ndarray) else []
 
 
 def check_size(tensor: Tensor) -> None:

@@ -88,6 +88,7 @@ def _convert_all(scope: Scope, refusals: Refusals) -> None:
         scope.graph.name, scope.graph.label = name, operator.label
         with refusals.layer(position, name, operator.label):
             _convert(scope, operator)
+            continue
         # What a refused layer would have made stands in for it, so that later ones are checked.
         for index in operator.outputs:
             if index not in scope.values:

@@ -1,0 +1,149 @@
+"""Layers with weights or state, and short networks."""
+
+import math
+
+import numpy as np
+
+from modelkit.cases.table import case
+from modelkit.networks import NO_ACTIVATION, RELU6, SAME, TANH, VALID
+
+
+@case("SVDF")
+def svdf(n):
+    batches, rank, units, ages, depth = n.integer(1, 2), n.integer(1, 3), *n.random_shape(3, 3, 9)
+    source, features = n.input([batches, depth]), n.weights([units * rank, depth])
+    memory = n.product([batches, units * rank * ages], source, features, depth)
+    n.graph.tensors[memory].isVariable = True
+    times = n.weights([units * rank, ages])
+    operands = [source, features, times, n.bias(memory, times, units), memory]
+    output = n.product([batches, units], memory, times, ages * rank)
+    return n.apply(
+        "SVDF", operands, output, "SVDF", rank=rank, fusedActivationFunction=n.integer(0, 1)
+    )
+
+
+@case("TRANSPOSE_CONV")
+def transposed_convolution(n):
+    batches, depth, channels = n.integer(1, 2), n.integer(1, 6), n.integer(1, 6)
+    space, taps, strides = (np.array(n.random_shape(2, 2, largest)) for largest in (5, 5, 3))
+    padding = n.pick(SAME, VALID)
+    grown = space * strides + (0 if padding == SAME else np.maximum(taps - strides, 0))
+    shape = [batches, *grown, channels]
+    source = n.input([batches, *space, depth])
+    weights = n.weights([channels, *taps, depth], per_channel=n.flip())
+    bias = [n.bias(source, weights, channels)] if n.flip() else []
+    return n.apply(
+        "TRANSPOSE_CONV",
+        [n.indices(shape), weights, source, *bias],
+        n.product(shape, source, weights, 2 * depth),
+        "TransposeConv",
+        padding=padding,
+        strideH=strides[0],
+        strideW=strides[1],
+        fusedActivationFunction=n.integer(NO_ACTIVATION, RELU6),
+    )
+
+
+@case("BATCH_MATMUL", "BATCH_MATMUL of weights")
+def batch_matmul(n, name):
+    rows, depth, columns = n.random_shape(3, 3, 9)
+    adj_x, adj_y, batches = n.flip(), n.flip(), n.random_shape(0, 2, 3)
+    first, second = ([n.pick(1, extent) for extent in batches] for _ in "ab")
+    second = second if name == "BATCH_MATMUL" or not n.integer(0, 3) else []
+    left = n.input([*first, *[rows, depth][:: -1 if adj_x else 1]])
+    make = n.input if name == "BATCH_MATMUL" else n.values
+    right = make([*second, *[depth, columns][:: -1 if adj_y else 1]])
+    shape = [*np.broadcast_shapes(tuple(first), tuple(second)), rows, columns]
+    output = n.product(shape, left, right, depth)
+    return n.apply("BATCH_MATMUL", [left, right], output, "BatchMatMul", adjX=adj_x, adjY=adj_y)
+
+
+@case("FULLY_CONNECTED of computed weights")
+def computed_weights(n):
+    rows, depth, units = n.random_shape(3, 3, 9)
+    source, weights = n.input([rows, depth]), n.input([units, depth], zero_point=0)
+    operands = [source, weights, n.bias(source, weights, units)]
+    output = n.product([rows, units], source, weights, depth)
+    fused = n.integer(NO_ACTIVATION, RELU6)
+    return n.apply(
+        "FULLY_CONNECTED", operands, output, "FullyConnected", fusedActivationFunction=fused
+    )
+
+
+@case("UNIDIRECTIONAL_SEQUENCE_LSTM")
+def lstm(n):
+    batches, steps, depth, units = n.integer(1, 2), *n.random_shape(3, 3, 9)
+    time_major = n.flip()
+    outer = [steps, batches] if time_major else [batches, steps]
+    source = n.input([*outer, depth], n.random_scale(0.02))
+    hidden = n.activation([batches, units], n.random_scale(0.008), n.integer(-9, 9))
+    cell = (
+        n.like(hidden)
+        if n.is_float
+        else n.tensor([batches, units], "int16", 2.0 ** -n.integer(9, 15))
+    )
+    for state in (hidden, cell):
+        n.graph.tensors[state].isVariable = True
+    fresh = [n.weights([units, depth]) for _ in range(4)]
+    recalled = [n.weights([units, units]) for _ in range(4)]
+    biases = [n.bias(source, weights, units) for weights in fresh]
+    return n.apply(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        [source, *fresh, *recalled, -1, -1, -1, *biases, -1, -1, hidden, cell, -1, -1, -1, -1],
+        n.like(hidden, [*outer, units]),
+        "UnidirectionalSequenceLSTM",
+        fusedActivationFunction=TANH,
+        cellClip=n.pick(0.0, 0.4, 10.0),
+        timeMajor=time_major,
+    )
+
+
+def variable(n):
+    return n.apply("VAR_HANDLE", [], n.tensor([], "resource"), "VarHandle", sharedName="history")
+
+
+@case("a stream through a variable")
+def stream(n):
+    frames, depth = n.integer(1, 5), n.integer(1, 19)
+    frame = n.input([1, depth])
+    quantization = n.scale(frame), n.zero_point(frame)
+    main = n.next_subgraph()
+    n.operator("ASSIGN_VARIABLE", [variable(n), n.values([frames, depth], *quantization)], [])
+    n.graph = main
+    n.operator("CALL_ONCE", [], [], "CallOnceOptions", initSubgraphIndex=1)
+    handle = variable(n)
+    history = n.apply("READ_VARIABLE", [handle], n.like(frame, [frames, depth]))
+    window = n.like(frame, [frames + 1, depth])
+    n.apply("CONCATENATION", [history, frame], window, "Concatenation", axis=0)
+    latest = n.apply("SLICE", [window, n.indices([1, 0]), n.indices([-1, -1])], n.like(history))
+    n.operator("ASSIGN_VARIABLE", [handle, latest], [])
+    return [n.dense(window, 5), *n.pick([], [history], [latest])]
+
+
+@case("a flattening by shape arithmetic")
+def shape_arithmetic(n):
+    shape = n.random_shape(3)
+    source = n.input(shape)
+    extents = n.apply("SHAPE", [source], n.tensor([len(shape)], "int32"), "Shape", outType=2)
+    bounds = [n.indices([bound]) for bound in (0, 1, 1)]
+    batches, wanted = n.tensor([], "int32"), n.tensor([2], "int32")
+    n.apply("STRIDED_SLICE", [extents, *bounds], batches, "StridedSlice", shrinkAxisMask=1)
+    n.apply("PACK", [batches, n.indices(-1)], wanted, "Pack", valuesCount=2)
+    flat = n.apply("RESHAPE", [source, wanted], n.like(source, [shape[0], math.prod(shape[1:])]))
+    return n.dense(flat, 3)
+
+
+@case("a squeeze-and-excite block")
+def squeeze_and_excite(n):
+    height, width, depth, channels = n.random_shape(4, 4, 9)
+    source = n.input([1, height, width, depth])
+    padded = n.like(source, [1, height + 2, width + 2, depth])
+    n.apply("PAD", [source, n.indices([[0, 0], [1, 1], [1, 1], [0, 0]])], padded)
+    mixed = n.convolution(padded, channels, padding=VALID)
+    features = n.apply("HARD_SWISH", [mixed], n.like(mixed))
+    mean = n.apply("MEAN", [features, n.indices([1, 2])], n.like(mixed, [1, channels]), "Reducer")
+    gate = n.apply(
+        "LOGISTIC", [n.dense(mean, channels)], n.activation([1, channels], 1 / 256, -128)
+    )
+    gated = n.apply("MUL", [features, gate], n.like(mixed))
+    return [n.apply("ADD", [gated, mixed], n.like(mixed)), gate]
