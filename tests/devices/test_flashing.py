@@ -40,6 +40,8 @@ def bench(image, tmp_path, monkeypatch):
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("BENCH", str(tmp_path))
+    # On a busy computer, Renode takes longer to start than any board takes to flash.
+    monkeypatch.setattr("microtick.devices.flash._BASE_LIMIT_S", 600)
     yield tmp_path
     if (tmp_path / "pid").exists() and psutil.pid_exists(
         pid := int((tmp_path / "pid").read_text())
@@ -97,8 +99,11 @@ def test_a_failed_flash_shows_wests_words_and_not_a_time_out(image, bench, plug_
 
 def test_a_flasher_that_hangs_is_stopped(image, bench):
     (bench / "behaviour").write_text("hang")
-    with pytest.raises(DeviceError, match="did not end within 15 s"):
-        west_flash(image, "openocd", None, timeout_s=15)
+    for limit_s in (5, 20, 80):  # until west gets as far as starting it
+        with pytest.raises(DeviceError, match=f"did not end within {limit_s} s"):
+            west_flash(image, "openocd", None, timeout_s=limit_s)
+        if (bench / "pid").exists():
+            break
     pid = int((bench / "pid").read_text())
     deadline = time.monotonic() + 30
     while psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:

@@ -72,10 +72,10 @@ def test_a_locked_counter_is_unlocked(h743, tmp_path):
 
 
 def test_the_counter_is_right_across_several_wraps(h743, tmp_path):
-    # At 1,000 ticks an instruction, the 10 million of this run wrap the counter twice.
-    image = on_platform(h743, tmp_path, DWT, DWT.replace("480000000", "4000000000"), mips=4)
+    # At 333 ticks an instruction, the 30 million of this run wrap the counter twice.
+    image = on_platform(h743, tmp_path, DWT, DWT.replace("480000000", "4000000000"), mips=12)
     samples = measure(with_fault(image, "long", tmp_path), 600, emulate=True).samples
-    assert samples == pytest.approx([10e6 * 1000] * 3, rel=2e-5)
+    assert samples == pytest.approx([30e6 * 4000 / 12] * 3, rel=1e-5)
     assert samples[0] > 2 * 2**32
 
 

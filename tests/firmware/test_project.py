@@ -53,14 +53,26 @@ def test_the_readmes_command_builds_without_microtick_or_a_warning(tmp_path, boa
 
 @pytest.mark.zephyr
 def test_plain_west_builds_the_project_without_a_warning(tmp_path):
-    folder = tmp_path / "with space"
+    folder = tmp_path / "project"
     write_folder(files_for("mps2_an386", "zephyr", layers=True), folder)
     env = require_workspace().environment()
     command = [*WEST, "build", "-b", "mps2/an386", "."]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert not re.search(r"(mt_\w+|fixture)\.[ch]:.*warning", done.stdout)
-    assert measure(build_folder(folder)).self_check
+
+
+@pytest.mark.zephyr
+def test_a_zephyr_project_builds_in_a_path_with_a_space(tmp_path, monkeypatch):
+    folder = tmp_path / "with space"
+    write_folder(files_for("mps2_an386", "zephyr"), folder)
+    build_folder(folder)
+    edit(folder / "src" / "mt_config.h", "MT_TIMED_RUNS 10", "MT_TIMED_RUNS 4")
+    assert len(measure(build_folder(folder)).samples) == 4
+
+    monkeypatch.setenv("MICROTICK_CACHE_DIR", str(tmp_path / "my cache"))
+    with pytest.raises(UsageError, match="set MICROTICK_CACHE_DIR"):
+        build_folder(folder)
 
 
 def test_the_build_id_follows_the_users_edits(tmp_path):

@@ -18,7 +18,7 @@ _FAULTS = {
     "overrun": "arena[FIXTURE_ARENA_SIZE] = 0;",
     "counter off in a run": "SPIN(1000); counter_off(); SPIN(1000);",
     "counter off between runs": "fixture_on_reset = counter_off; SPIN(1000);",
-    "long": "SPIN(5000000);",
+    "long": "SPIN(15000000);",
 }
 
 _HELPERS = """

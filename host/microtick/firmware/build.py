@@ -9,7 +9,7 @@ from pathlib import Path
 
 from microtick import process, progress
 from microtick.boards import Board, Platform
-from microtick.cache import cached_folder, content_key
+from microtick.cache import cache_root, cached_folder, content_key
 from microtick.errors import CheckError, ToolError, UsageError
 from microtick.firmware import elf, fit, image, stack
 from microtick.firmware.image import Image, load_image
@@ -68,11 +68,25 @@ def build_folder(folder: Path, zephyr_base: Path | None = None) -> Image:
     folder = folder.resolve()
     with exclusive(f"the project {folder}"):
         try:
+            if toolchain.workspace and " " in str(folder):
+                folder = _copy_in_cache(folder)
             _Build(folder, manifest, board, toolchain).run()
         except OSError as error:
             message = f"cannot build in {error.filename or folder}: {error.strerror}"
             raise UsageError(message, kind="file") from error
         return load_image(folder)
+
+
+def _copy_in_cache(folder: Path) -> Path:
+    """For Zephyr, which cannot build in a path with a space. The copy keeps its build folder."""
+    copy = cache_root() / "projects" / content_key(str(folder))
+    for old in copy.glob("*"):
+        if old.is_file():
+            old.unlink()
+        elif old.name != image.BUILD_FOLDER:
+            shutil.rmtree(old)
+    ignore = shutil.ignore_patterns(image.BUILD_FOLDER, ".*")
+    return shutil.copytree(folder, copy, ignore=ignore, dirs_exist_ok=True)
 
 
 def _earlier_zephyr(folder: Path) -> Path | None:
