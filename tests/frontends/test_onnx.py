@@ -1,10 +1,12 @@
 """The ONNX frontend's own decisions: layouts, open shapes, files and refusals."""
 
+import sys
+
 import numpy as np
 import pytest
 
 from microtick.compiler import CompileOptions, compile_model, load_on_vm
-from microtick.errors import UsageError
+from microtick.errors import ToolError, UsageError
 from modelkit.onnx_networks import OnnxNetwork, onnx, quantize, runtime_outputs
 from modelkit.oracle import assert_same, varied_samples
 
@@ -118,6 +120,14 @@ def test_weights_outside_the_models_folder_are_not_read(saved, tmp_path):
     (tmp_path / "inner" / "model.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(UsageError, match="put that file in the same folder"):
         compile_model(tmp_path / "inner" / "model.onnx")
+
+
+def test_without_the_onnx_package_the_extra_is_named(saved, monkeypatch):
+    n = OnnxNetwork()
+    path = saved(n, n.apply("Relu", n.input([11])))
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ToolError, match=r"microtick\[onnx\]"):
+        compile_model(path)
 
 
 def test_every_unsupported_node_is_listed(saved):

@@ -1,5 +1,7 @@
 """What the TFLite frontend does beyond the oracle's reach, and what it refuses."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -132,6 +134,40 @@ def test_moves_that_the_oracle_lacks_match_numpy(build, expected, saved):
     n, sample = Network(), np.arange(12, dtype=np.int8).reshape(1, 4, 3)
     path = saved(n, build(n, n.input(sample.shape, 0.1, -9)))
     assert_same([load_on_vm(path, CompileOptions())([sample])], [[expected(sample)]])
+
+
+def gelu(x):
+    return x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("GELU", gelu), ("EXP", np.exp), ("RELU_N1_TO_1", lambda x: np.clip(x, -1, 1))],
+)
+def test_an_int8_function_that_the_oracle_lacks_gives_the_nearest_step(name, function, saved):
+    n, steps = Network(), np.arange(-128, 128)
+    path = saved(n, n.apply(name, [n.input([256], 0.02, 5)], n.activation([256], 0.05, -110)))
+    (output,) = load_on_vm(path, CompileOptions())([steps.astype(np.int8)])
+    exact = np.clip(function((steps - 5) * 0.02) / 0.05 - 110, -128, 127)
+    assert np.abs(output - exact).max() <= 0.5001
+
+
+def test_shape_arithmetic_leaves_no_layer_of_its_own(saved):
+    n = Network(dtype="float32")
+    source = n.input([2, 3, 4])
+
+    def folded(name, operands, shape=()):
+        return n.apply(name, operands, n.tensor(shape, "int32"))
+
+    size = folded("REDUCE_PROD", [folded("SHAPE", [source], [3]), n.indices([0])])
+    third = folded("FLOOR_DIV", [size, folded("RANK", [source])])
+    ramp = folded("RANGE", [n.indices(0), third, n.indices(2)], [4])
+    threes = folded("FILL", [n.indices([4]), n.indices(3)], [4])
+    powers = n.apply("CAST", [folded("DIV", [ramp, threes], [4])], n.activation([4]))
+    path = saved(n, n.apply("POW", [source, powers], n.like(source)))
+    assert [layer.op for layer in compile_model(path).layers] == ["POW"]
+    x = np.arange(1, 25, dtype=np.float32).reshape(2, 3, 4)
+    assert_same([load_on_vm(path, CompileOptions())([x])], [[x ** np.float32([0, 0, 1, 2])]])
 
 
 def test_outputs_may_be_constants_inputs_or_repeated(saved, tmp_path):

@@ -149,6 +149,21 @@ def shuffle(n):
     return n.apply("Reshape", result, n.apply("Concat", batches, [-1], axis=0))
 
 
+@case("constants and casts")
+def constants(n):
+    source, _ = image(n)
+    shape = n.apply("Shape", source)
+    wanted = n.apply("Constant", value_ints=[2, -1, -1, -1])
+    is_open = n.apply("Not", n.apply("Greater", wanted, 0))
+    grown = n.apply("Expand", source, n.apply("Where", is_open, shape, wanted))
+    ramp = n.apply("Range", 0, n.apply("Gather", shape, 3), 1)
+    half = n.apply("Div", n.apply("Neg", n.apply("ReduceProd", shape)), 2)
+    offsets = n.apply("Cast", n.apply("Add", n.apply("Mod", ramp, 3), half), to=1)
+    whole = n.apply("Cast", n.apply("Mul", n.input([7]), 300.0), to=6)
+    zeros = n.apply("ConstantOfShape", shape)
+    return [n.apply("Sum", grown, offsets, zeros), whole, n.apply("Div", source, 0.3)]
+
+
 @case("Reshape and Transpose")
 def reshapes(n):
     value, shape = image(n)
