@@ -18,7 +18,7 @@ from microtick.compiler.frontends import import_model
 from microtick.compiler.graph import Array
 from microtick.compiler.options import CompileOptions
 from microtick.compiler.source import read_model
-from microtick.compiler.vm import to_relax
+from microtick.compiler.vm import compile_for_vm, to_relax
 from microtick.errors import DeviceError
 
 _T = TypeVar("_T")
@@ -93,7 +93,7 @@ def _triple(get_function: Callable[[str], Any]) -> str:
 
 def _compile(module: Any, target: dict[str, str]) -> Any:
     """For the architecture's baseline, as the C build is."""
-    return tvm.compile(module, tvm.target.Target({"kind": "llvm", **target}))
+    return compile_for_vm(module, tvm.target.Target({"kind": "llvm", **target}))
 
 
 class _Server:
