@@ -3,6 +3,7 @@
 import random
 import struct
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -11,10 +12,11 @@ from firmwarekit.faults import FAULTY
 from firmwarekit.line import damaged
 from firmwarekit.models import INPUT, OUTPUT, build, incrementing, loop_of, measure, model_of
 from firmwarekit.renode import needs_renode
+from microtick import progress
 from microtick.devices import start_device
 from microtick.errors import CheckError, DeviceError
 from microtick.link.frames import Frame
-from microtick.link.messages import BOOT, PROGRESS
+from microtick.link.messages import BOOT
 from microtick.link.rpc import Command, Request, Status, parse_reply
 from microtick.measure.caller import Caller
 from microtick.measure.session import RpcSession
@@ -175,7 +177,7 @@ def test_100_kilobytes_arrive_whole_over_a_noisy_line(board):
 
 
 class FastForward:
-    """A host clock on which each frame of progress takes a second."""
+    """A host clock that a test can move on."""
 
     def __init__(self):
         self.skipped_s = 0
@@ -183,17 +185,16 @@ class FastForward:
     def now(self):
         return time.monotonic() + self.skipped_s
 
-    def on_frame(self, frame):
-        self.skipped_s += frame.type == PROGRESS
-        return frame.encode()
+    def skip(self, seconds):
+        self.skipped_s += seconds
 
 
 def test_progress_keeps_a_long_measurement_alive():
     model, clock = loop_of(1_000_000), FastForward()
     image = rpc_image(model)
-    with start_device(image) as device:
-        wire = Wire(device.stream, incoming=by_frame(clock.on_frame))
-        session = RpcSession(replace(device, stream=wire), image, model, now=clock.now)
+    each_run_takes_a_second = progress.shown_by(lambda *_: nullcontext(lambda _: clock.skip(1)))
+    with start_device(image) as device, each_run_takes_a_second:
+        session = RpcSession(device, image, model, now=clock.now)
         assert session.time_groups(repeat=1, number=200) == [200_000_000]
     assert clock.skipped_s == 200
 
@@ -231,15 +232,30 @@ def test_a_hang_ends_at_the_users_time_limit():
 
 
 def test_a_firmware_that_does_not_receive_is_told_from_a_silent_one():
-    image, clock = rpc_image(incrementing(), "host"), FastForward()
+    image, clock, heard = rpc_image(incrementing(), "host"), FastForward(), bytearray()
 
-    def incoming(data):
-        clock.skipped_s += 0.5 * (bool(data) or clock.skipped_s > 0)
-        return data
+    def lose(data):
+        clock.skip(5 * bool(heard))
+        return b""
 
     with start_device(image) as device, pytest.raises(DeviceError, match="does not receive"):
-        wire = Wire(device.stream, outgoing=lambda data: b"", incoming=incoming)
+        wire = Wire(device.stream, outgoing=lose, incoming=lambda data: heard.extend(data) or data)
         RpcSession(replace(device, stream=wire), image, incrementing(), now=clock.now)
+
+
+def test_time_in_which_the_host_stood_still_is_not_held_against_the_device():
+    image, clock = rpc_image(incrementing(), "host"), FastForward()
+
+    def stand_still_once(data):
+        if clock.skipped_s:
+            return data
+        clock.skip(1000)
+        return b""
+
+    with start_device(image) as device:
+        wire = Wire(device.stream, incoming=stand_still_once)
+        session = RpcSession(replace(device, stream=wire), image, incrementing(), now=clock.now)
+        assert len(session.time(runs=1).samples) == 1
 
 
 def test_another_image_is_refused():

@@ -10,14 +10,14 @@ class Deadline:
     def __init__(self, seconds: float, now: Now = time.monotonic) -> None:
         self.seconds = seconds
         self._now = now
-        self._end = now() + seconds
+        self.end_s = now() + seconds
 
     def postpone(self, seconds: float) -> None:
-        self._end += seconds
+        self.end_s += seconds
 
     @property
     def remaining_s(self) -> float:
-        return max(0.0, self._end - self._now())
+        return max(0.0, self.end_s - self._now())
 
     @property
     def expired(self) -> bool:

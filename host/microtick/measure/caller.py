@@ -8,7 +8,7 @@ from microtick.errors import DeviceError, MicrotickError
 from microtick.firmware import Image
 from microtick.link.deadline import Deadline, Now
 from microtick.link.frames import Frame
-from microtick.link.messages import Boot, Progress
+from microtick.link.messages import Boot, Message, Progress
 from microtick.link.rpc import Command, Reply, Request, Status, parse_reply
 from microtick.measure import diagnosis, patience
 from microtick.measure.watch import Watch
@@ -56,7 +56,7 @@ class Caller:
                 retry = Deadline(retry_s, self._now)
                 retry_s = max(retry_s, min(retry_s * _BACKOFF, _MAX_RETRY_S))
                 attempts += 1
-            message = self.watch.receive(min(retry, deadline, key=lambda each: each.remaining_s))
+            message = self._receive(retry, deadline)
             silence_s = self._now() - heard_s
             if isinstance(message, Boot) and self._is_open:
                 raise self._rebooted()
@@ -77,6 +77,15 @@ class Caller:
                     self._round_trip_s = min(self._round_trip_s * 1.25, _MAX_RETRY_S)
                 return self._accept(reply)
         raise self._explain(deadline, attempts, self.watch.channel.decoder.noise_bytes - noise)
+
+    def _receive(self, retry: Deadline, deadline: Deadline) -> Message | Frame | None:
+        if deadline.remaining_s <= retry.remaining_s:
+            return self.watch.receive(deadline)
+        # The channel postpones a deadline by any time in which the host was not listening.
+        end_s = retry.end_s
+        message = self.watch.receive(retry)
+        deadline.postpone(retry.end_s - end_s)
+        return message
 
     def _allow(self, seconds: float) -> Deadline:
         return self.limit or Deadline(seconds, self._now)
