@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import jinja2
 import numpy as np
 
-from microtick.compiler.backend.c_function import c_body, c_float, c_parameter, c_type
+from microtick.compiler.backend.c_function import c_body, c_float, c_type
 from microtick.compiler.backend.storage import Storage
 from microtick.compiler.builder import Buffer, Kernel
 from microtick.compiler.graph import Array, Graph
@@ -29,8 +29,7 @@ class _Constant:
 class _Function:
     name: str
     layer: Layer
-    parameters: list[str]
-    arguments: list[str]
+    pointers: list[str]
     body: str
 
 
@@ -64,17 +63,20 @@ def render(
     """The files by name, and the bytes of constants in them."""
     pool = ConstantPool()
 
-    def argument(function: str, buffer: Buffer) -> str:
+    def pointer(function: str, buffer: Buffer) -> str:
+        element = c_type(buffer.dtype)
         if buffer.tensor.data is not None:
-            return pool.add(f"{function}_{buffer.name}", buffer.tensor.data)
-        return f"MT_AT({c_type(buffer.dtype)}, {storage.offsets[buffer.tensor]})"
+            address = pool.add(f"{function}_{buffer.name}", buffer.tensor.data)
+        else:
+            address = f"MT_AT({element}, {storage.offsets[buffer.tensor]})"
+        const = "const " if buffer.role in ("input", "constant") else ""
+        return f"{const}{element} *{buffer.name} = {address};"
 
     functions = []
     for index, (layer, kernel) in enumerate(zip(model.layers, kernels, strict=True)):
         name = f"{model.name}_layer_{index}_{c_identifier(layer.op)}"
-        parameters = [c_parameter(buffer) for buffer in kernel.buffers]
-        arguments = [argument(name, buffer) for buffer in kernel.buffers]
-        functions.append(_Function(name, layer, parameters, arguments, c_body(kernel)))
+        pointers = [pointer(name, buffer) for buffer in kernel.buffers]
+        functions.append(_Function(name, layer, pointers, c_body(kernel)))
     state = []
     for index, (tensor, initial) in enumerate(graph.state.items()):
         raw = np.frombuffer(initial.tobytes(), np.uint8)

@@ -12,7 +12,7 @@ import tvm
 import tvm_ffi
 from tvm import tirx
 
-from microtick.compiler.builder import Buffer, Kernel
+from microtick.compiler.builder import Kernel
 
 # The generator prints floats with too few digits, so they pass through it spelled in a call's name.
 _FLOAT_MARK = "mt_float_"
@@ -32,15 +32,8 @@ def c_float(value: float, dtype: str = "float32") -> str:
     return f"{np.float32(value)!s}f" if dtype == "float32" else repr(float(value))
 
 
-def c_parameter(buffer: Buffer) -> str:
-    const = "const " if buffer.role in ("input", "constant") else ""
-    # Inputs and outputs may overlap.
-    restrict = "restrict " if buffer.role in ("constant", "scratch") else ""
-    return f"{const}{c_type(buffer.dtype)} *{restrict}{buffer.name}"
-
-
 def c_body(kernel: Kernel) -> str:
-    """The statements between the function's braces."""
+    """Statements that expect a pointer named after each of the kernel's buffers."""
     pointers = [
         tirx.Var(buffer.name, tvm.ir.PointerType(tvm.ir.PrimType(buffer.dtype)))
         for buffer in kernel.buffers
