@@ -15,7 +15,8 @@ from microtick.compiler.graph import Array, Graph
 from microtick.compiler.options import c_identifier
 from microtick.model import CompiledModel, Layer
 
-_LINE_WIDTH = 100
+# By the bytes of a value.
+_VALUES_PER_LINE = {1: 16, 2: 12, 4: 6, 8: 4}
 _COMMENT_WIDTH = 80
 
 
@@ -99,16 +100,19 @@ def render(
 
 
 def _initialiser(values: Array) -> str:
-    dtype, flat = str(values.dtype), np.ravel(values).tolist()
+    """A line at a time, since a string for every value takes many times the model's size."""
+    dtype, flat = str(values.dtype), np.ravel(values)
+    per_line = _VALUES_PER_LINE[values.itemsize]
+    lines = (flat[start : start + per_line].tolist() for start in range(0, flat.size, per_line))
+    return "\n".join(f"  {', '.join(_literal(value, dtype) for value in line)}," for line in lines)
+
+
+def _literal(value: float, dtype: str) -> str:
     if dtype.startswith("float"):
-        items = [c_float(value, dtype) for value in flat]
-    elif dtype == "uint32":
-        items = [f"0x{value:08x}" for value in flat]
-    else:
-        items = ["INT64_MIN" if value == -(2**63) else str(int(value)) for value in flat]
-    per_line = (_LINE_WIDTH - 2) // (max(map(len, items)) + 2)
-    lines = (items[start : start + per_line] for start in range(0, len(items), per_line))
-    return "\n".join(f"  {', '.join(line)}," for line in lines)
+        return c_float(value, dtype)
+    if dtype == "uint32":
+        return f"0x{value:08x}"
+    return "INT64_MIN" if value == -(2**63) else str(int(value))
 
 
 def _comment(text: str) -> str:
