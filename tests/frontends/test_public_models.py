@@ -1,7 +1,7 @@
 """The public models, through the real command line.
 
 Each is tried on one board, and the benchmark models are left to their own tests.
-MICROTICK_TEST_ALL_BOARDS=1 tries every model on every board.
+MICROTICK_TEST_FULL=1 tries every model on every board.
 """
 
 import os
@@ -27,7 +27,7 @@ OTHERS = {
 REFERENCES = OTHERS | {f"{name}.tflite": "tflite-micro" for name in BENCHMARKS}
 RUNS = (
     [(name, board) for name in REFERENCES for board in BOARDS]
-    if os.environ.get("MICROTICK_TEST_ALL_BOARDS")
+    if os.environ.get("MICROTICK_TEST_FULL")
     else [(name, BOARDS[index % len(BOARDS)]) for index, name in enumerate(OTHERS)]
 )
 
