@@ -1,4 +1,4 @@
-"""TVM's simplifier drops the clamp of this expression, so neither back end may run it."""
+"""Code that TVM or GCC get wrong unless they are kept from it."""
 
 import numpy as np
 from tvm import tirx
@@ -17,7 +17,21 @@ class ShiftAndClamp(Operator):
             target[i] = tirx.min(values[i] >> tirx.min(34 - headroom[i], 31), 127)
 
 
-def test_a_clamp_after_a_variable_shift_survives(tmp_path):
+class EveryFourth(Operator):
+    def define(self, k, inputs, outputs):
+        with k.loop("i", outputs[0].size) as i:
+            outputs[0][i] = inputs[0][i * 4]
+
+
+def test_gcc_keeps_a_layer_whose_loop_it_addresses_from_zero(tmp_path):
+    values, result = Tensor("x", (144,), "int8"), Tensor("y", (36,), "int8")
+    graph = Graph((values,), (result,), (Node("y", "SLICE", EveryFourth(), (values,), (result,)),))
+    sample = [np.arange(-72, 72, dtype=np.int8)]
+    model = compile_graph(graph, "fourth", "", CompileOptions("dsp"))
+    assert run_models([(model, [sample])], tmp_path)[0][0][0].tolist() == list(range(-72, 72, 4))
+
+
+def test_tvm_keeps_a_clamp_after_a_variable_shift(tmp_path):
     values, headroom, result = (Tensor(name, (2,), "int32") for name in ("x", "h", "y"))
     node = Node("y", "SHIFT", ShiftAndClamp(), (values, headroom), (result,))
     graph = Graph((values, headroom), (result,), (node,))
