@@ -51,6 +51,16 @@ class UsageError(MicrotickError):
 
     exit_status = 2
 
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: ErrorKind = "usage",
+        details: Mapping[str, object] | None = None,
+        fix: str = "",
+    ) -> None:
+        super().__init__(message, kind=kind, details=details, fix=fix)
+
 
 class ToolError(MicrotickError):
     """A tool is missing, or the build failed."""

@@ -97,7 +97,7 @@ def estimate(
     from microtick.jobs.analyze.job import estimates
 
     if "board" in options:
-        raise UsageError("estimate takes boards=[...], and not board", kind="usage")
+        raise UsageError("estimate takes boards=[...], and not board")
     listed = [boards] if isinstance(boards, str | os.PathLike) else boards
     names = None if listed is None else [os.fspath(each) for each in listed]
     with forgetting_models():

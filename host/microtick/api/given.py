@@ -60,7 +60,7 @@ def result_file(results: object, path: Path) -> Path:
         path.write_text(json_text(to_document(results)), encoding="utf-8")
     else:
         problem = f"give a result, a list of them or a file, and not {type(results).__name__}"
-        raise UsageError(problem, kind="usage")
+        raise UsageError(problem)
     return path
 
 

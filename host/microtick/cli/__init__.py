@@ -102,7 +102,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 invocation.json_path = STDOUT
             path = error.ctx.command_path if error.ctx else "microtick"
             message = f"{error.format_message().rstrip('.')}; see '{path} --help'"
-            return invocation.fail(UsageError(message, kind="usage"))
+            return invocation.fail(UsageError(message))
         except (click.Abort, KeyboardInterrupt):
             return invocation.fail(InterruptionError())
         except Exception as error:

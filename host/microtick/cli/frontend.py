@@ -18,13 +18,13 @@ def parse_number(text: str) -> float:
     except ValueError:
         value = math.nan
     if value and not _FLOAT32_RANGE[0] <= abs(value) <= _FLOAT32_RANGE[1]:
-        raise UsageError(f"{text!r} is not a float32, such as 0.97 or 1e-6", kind="usage")
+        raise UsageError(f"{text!r} is not a float32, such as 0.97 or 1e-6")
     return value
 
 
 def parse_range(text: str) -> tuple[float, ...]:
     if text.count(",") != 1:
-        raise UsageError(f"{text!r} is not two numbers, such as 0,1 or -80,0", kind="usage")
+        raise UsageError(f"{text!r} is not two numbers, such as 0,1 or -80,0")
     return tuple(map(parse_number, text.split(",")))
 
 
@@ -83,9 +83,7 @@ def command(kind: Kind, output: Path, like: str | None, **chosen: Any) -> int:
     from microtick.jobs.frontend.job import write_frontend
 
     if output.suffix.lower() != ".onnx":
-        raise UsageError(
-            f"a front end is an ONNX file, so {output} must end in .onnx", kind="usage"
-        )
+        raise UsageError(f"a front end is an ONNX file, so {output} must end in .onnx")
     given = {name: value for name, value in chosen.items() if value is not None}
     recipe = recipe_of(kind, like, given)
     notes = write_frontend(recipe, output) + ([LIBRARIES[like].note] if like else [])

@@ -33,13 +33,13 @@ def measure_each(
     if outputs_file and given["stream"] and "mode" in given:
         if given["mode"] == "standalone":
             problem = "standalone firmware reports only a stream's last hop"
-            raise UsageError(problem, fix="for --save-outputs, leave out --mode", kind="usage")
+            raise UsageError(problem, fix="for --save-outputs, leave out --mode")
         given["mode"] = "rpc"
     each_board = [options.settings({**given, "board": board}) for board in boards or [None]]
     is_one = len(each_board) == 1 and (len(models) == 1 or given["function"])
     if (outputs_file or save_profile) and not is_one:
         flag = "--save-outputs" if outputs_file else "--save-profile"
-        raise UsageError(f"{flag} takes one model and one board", kind="usage")
+        raise UsageError(f"{flag} takes one model and one board")
     jobs = run_each(models, each_board, measure)
     results = [job.result for job in jobs]
     save_outputs(results[0], outputs_file)

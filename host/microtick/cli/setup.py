@@ -32,7 +32,7 @@ def command(zephyr_base: Path | None, folder: Path | None, boards: tuple[str, ..
     from microtick.targets.zephyr_boards.resolve import modules_of
 
     if zephyr_base and folder:
-        raise UsageError("--dir does not apply with --zephyr-base", kind="usage")
+        raise UsageError("--dir does not apply with --zephyr-base")
     if zephyr_base:
         remember(workspace := workspace_at(zephyr_base, "--zephyr-base"))
     elif boards and not folder and (found := find_workspace()):

@@ -39,6 +39,6 @@ def command(model: Path, output: Path, trials: int | None, force: bool, **given:
     from microtick.reporting.tuning import summary_tables
 
     if output == STDOUT:
-        raise UsageError("-o needs a file; --json - prints the log", kind="usage")
+        raise UsageError("-o needs a file; --json - prints the log")
     log = tune(deploy(model, options.settings(given)), output, trials=trials, restart=force)
     emit(log.to_dict(), *view(summary_tables(log)), "", f"Apply it with --tune-log {output}")

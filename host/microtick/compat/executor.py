@@ -27,7 +27,7 @@ class Executor:
     def get_function(self, name: str) -> Callable[[], None]:
         if name not in _ENTRY_NAMES:
             valid = ", ".join(map(repr, _ENTRY_NAMES))
-            raise UsageError(f"there is no function {name!r}; use one of {valid}", kind="usage")
+            raise UsageError(f"there is no function {name!r}; use one of {valid}")
         return lambda: self.connected().run()
 
     __getitem__ = get_function
@@ -50,7 +50,7 @@ class Executor:
         self.connected()
         for name, value in others.items():
             if name not in ("limit_zero_time_iterations", "cache_flush_bytes", "f_preproc"):
-                raise UsageError(f"time_evaluator has no argument {name!r}", kind="usage")
+                raise UsageError(f"time_evaluator has no argument {name!r}")
             if value:
                 warn(f"time_evaluator's {name} has no effect")
         schedule = Repetition(
@@ -87,7 +87,7 @@ class DeviceTensor:
     def copyfrom(self, source_array: Any) -> Self:
         """The batch axis may be missing. Nothing is converted that has a type of its own."""
         if self._write is None:
-            raise UsageError(f"{self.name!r} is an output, and cannot be set", kind="usage")
+            raise UsageError(f"{self.name!r} is an output, and cannot be set")
         values = self._as_array(source_array)
         is_flat = len(self.shape) == 1 and values.size == self.shape[0]
         fits = is_flat or self.shape in (values.shape, (1, *values.shape))
@@ -122,7 +122,7 @@ class AotModule:
 
     def __init__(self, module: Executor | OpenSession) -> None:
         if not hasattr(module, "create_aot_executor") and not isinstance(module, Executor):
-            raise UsageError("AotModule takes session.create_aot_executor()", kind="usage")
+            raise UsageError("AotModule takes session.create_aot_executor()")
         self.module = module if isinstance(module, Executor) else module.create_aot_executor()
         self._model = self.module.model
 
@@ -201,8 +201,7 @@ def predict_labels_aot(
     inputs, outputs = aot_executor.get_num_inputs(), aot_executor.get_num_outputs()
     if (inputs, outputs) != (1, 1):
         raise UsageError(
-            f"predict_labels_aot needs one input and one output, not {inputs} and {outputs}",
-            kind="usage",
+            f"predict_labels_aot needs one input and one output, not {inputs} and {outputs}"
         )
     timer = aot_executor.module.time_evaluator(number=runs_per_sample)
     for count, sample in enumerate(input_data):
@@ -220,7 +219,7 @@ def _position(key: int | str, tensors: Sequence[TensorInfo], role: str) -> int:
     if key in range(len(names)):
         return int(key)
     listed = ", ".join(f"{index} or {name!r}" for index, name in enumerate(names))
-    raise UsageError(f"there is no {role} {key!r}; use {listed}", kind="usage")
+    raise UsageError(f"there is no {role} {key!r}; use {listed}")
 
 
 def _deliver(tensor: DeviceTensor, out: Any) -> Any:
@@ -229,8 +228,7 @@ def _deliver(tensor: DeviceTensor, out: Any) -> Any:
     if (tuple(out.shape), str(out.dtype)) != (tensor.shape, tensor.dtype):
         raise UsageError(
             f"{tensor.name!r} is {tensor.dtype} of shape {tensor.shape}, "
-            f"but `out` is {out.dtype} of shape {tuple(out.shape)}",
-            kind="usage",
+            f"but `out` is {out.dtype} of shape {tuple(out.shape)}"
         )
     if isinstance(out, np.ndarray):
         out[...] = tensor.numpy()

@@ -24,11 +24,10 @@ def fetch_model_from_url(url: str, model_format: str, sha256: str) -> tuple[Path
     model_format = model_format.lower().lstrip(".")
     if model_format not in _FORMATS:
         raise UsageError(
-            f"the model format {model_format!r} cannot be read; use {' or '.join(_FORMATS)}",
-            kind="usage",
+            f"the model format {model_format!r} cannot be read; use {' or '.join(_FORMATS)}"
         )
     if not re.fullmatch(r"[0-9a-fA-F]{64}", str(sha256)):
-        raise UsageError(f"sha256 must be 64 hexadecimal digits, not {sha256!r}", kind="usage")
+        raise UsageError(f"sha256 must be 64 hexadecimal digits, not {sha256!r}")
     sha256 = sha256.lower()
     name = f"{_stem(url)}.{model_format}"
 
@@ -48,11 +47,10 @@ def _stem(url: str) -> str:
     try:
         parts = urllib.parse.urlsplit(url)
     except ValueError as error:
-        raise UsageError(f"{url} is not a URL: {error}", kind="usage") from error
+        raise UsageError(f"{url} is not a URL: {error}") from error
     if parts.scheme not in _SCHEMES:
         raise UsageError(
-            f"{url} is no https://, http:// or file:// URL; a file's path can be `mod` as it is",
-            kind="usage",
+            f"{url} is no https://, http:// or file:// URL; a file's path can be `mod` as it is"
         )
     stem = PurePosixPath(urllib.parse.unquote(parts.path)).stem
     return re.sub(r"[^\w-]", "_", stem)[:64] or "model"

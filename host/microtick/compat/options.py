@@ -91,12 +91,12 @@ def read_options(
         {target.board} if isinstance(target, Target) else set()
     )
     if len(named) > 1:
-        raise _refusal(f"the arguments name different boards: {' and '.join(sorted(named))}")
+        raise UsageError(f"the arguments name different boards: {' and '.join(sorted(named))}")
     if target is not None and not isinstance(target, Target):
         warn(f"the target {target} is not used: the code is compiled for {chosen.name}")
     project_type = options.get("project_type", "host_driven")
     if project_type not in _MODES:
-        raise _refusal(f"there is no project_type {project_type!r}; use {' or '.join(_MODES)}")
+        raise UsageError(f"there is no project_type {project_type!r}; use {' or '.join(_MODES)}")
     for name, reason in _without_effect(chosen, platform, options).items():
         if options.pop(name, None) is not None:
             warn(f"the project option {name} has no effect: {reason}")
@@ -116,14 +116,14 @@ def read_options(
 
 def _board_for(platform: str, name: BoardName | None) -> Board:
     if platform not in _PLATFORMS:
-        raise _refusal(f"there is no platform {platform!r}; use {', '.join(_PLATFORMS)}")
+        raise UsageError(f"there is no platform {platform!r}; use {', '.join(_PLATFORMS)}")
     if platform == "crt":
         host = find_board("host")
         if name is not None and resolve_board(os.fspath(name)).kind != "host":
             warn(f'the board {name} is not used: the platform "crt" is this computer')
         return host
     if name is None:
-        raise _refusal(f"the platform {platform!r} needs a board; see `microtick boards`")
+        raise UsageError(f"the platform {platform!r} needs a board; see `microtick boards`")
     return resolve_board(os.fspath(name))
 
 
@@ -132,10 +132,10 @@ def _under_new_names(given: Mapping[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for key, value in given.items():
         if key not in valid:
-            raise _refusal(f"there is no project option {key!r}; use {', '.join(valid)}")
+            raise UsageError(f"there is no project option {key!r}; use {', '.join(valid)}")
         name = _OLD_NAMES.get(key, key)
         if value is not None and options.setdefault(name, value) != value:
-            raise _refusal(f"the project option {name} and its old name have different values")
+            raise UsageError(f"the project option {name} and its old name have different values")
     return options
 
 
@@ -149,7 +149,3 @@ def _without_effect(board: Board, platform: str, options: Mapping[str, Any]) -> 
     if board.kind == "host" or platform != "zephyr":
         reasons["zephyr_base"] = "Zephyr is not used"
     return reasons
-
-
-def _refusal(message: str) -> UsageError:
-    return UsageError(message, kind="usage")

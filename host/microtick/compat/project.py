@@ -44,7 +44,7 @@ class Transport:
 
     def __enter__(self) -> Self:
         if self._device:
-            raise UsageError("the transport is already open", kind="usage")
+            raise UsageError("the transport is already open")
         with _shown(self.verbose):
             starting = start_device(self.image, self.compiled.deployment.device)
             self._device = self._opened.enter_context(starting)
@@ -114,7 +114,7 @@ class Project:
 
     def _built(self) -> Image:
         if self._image is None:
-            raise UsageError("the project has not been built; call build() first", kind="usage")
+            raise UsageError("the project has not been built; call build() first")
         return self._image
 
 
@@ -148,7 +148,7 @@ def ready_transport(project: Project) -> Transport:
 def source_of(mod: Any, params: Params) -> Path | RelaxModule:
     if isinstance(mod, str | os.PathLike):
         if params:
-            raise UsageError(f"params does not apply: {mod} holds its weights", kind="usage")
+            raise UsageError(f"params does not apply: {mod} holds its weights")
         return Path(mod)
     from microtick.compiler.parameters import with_parameters
 

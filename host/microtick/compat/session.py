@@ -45,9 +45,7 @@ class Session:
     ) -> None:
         self.transport = transport_context_manager
         if not isinstance(self.transport, Transport) or self.transport.image.mode != "rpc":
-            raise UsageError(
-                'a Session needs project.transport() of a project_type "host_driven"', kind="usage"
-            )
+            raise UsageError('a Session needs project.transport() of a project_type "host_driven"')
         self.session_name = session_name
         self.device = SessionDevice(self.transport.image.board.name)
         self._timeout_s = _timeout_s(timeout_override)
@@ -98,8 +96,7 @@ def create_aot_session(
     options = read_options(platform, board, target, project_options)
     if options.settings.mode != "rpc":
         raise UsageError(
-            'a session needs the project_type "host_driven"; generate_project makes the other',
-            kind="usage",
+            'a session needs the project_type "host_driven"; generate_project makes the other'
         )
     if use_cmsis_nn:
         warn("use_cmsis_nn has no effect: microtick has its own kernels for each core")
@@ -145,5 +142,5 @@ def _timeout_s(override: Any) -> float | None:
     """Takes seconds, or an object like microTVM's TransportTimeouts, in which 0 means none."""
     seconds = getattr(override, "session_established_timeout_sec", override)
     if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
-        raise UsageError(f"timeout_override must be in seconds, not {override!r}", kind="usage")
+        raise UsageError(f"timeout_override must be in seconds, not {override!r}")
     return seconds or None

@@ -65,10 +65,10 @@ class Repetition:
             value = getattr(self, name)
             if not (hasattr(value, "__index__") and 1 <= value <= _MAX_NUMBER):
                 problem = f"{name} must be a whole number from 1 to {_MAX_NUMBER}, not {value!r}"
-                raise UsageError(problem, kind="usage")
+                raise UsageError(problem)
         for name in ("min_repeat_ms", "cooldown_interval_ms"):
             if not 0 <= (value := getattr(self, name)) < math.inf:
-                raise UsageError(f"{name} must be 0 or more, not {value!r}", kind="usage")
+                raise UsageError(f"{name} must be 0 or more, not {value!r}")
 
 
 def evaluate(session: RpcSession, schedule: Repetition) -> BenchmarkResult:

@@ -135,7 +135,7 @@ def accepted(options: Mapping[str, Option], name: str, given: Any) -> Any:
 
     if name not in options:
         close = difflib.get_close_matches(name, options, 1) or options
-        raise UsageError(f"there is no option {name!r}; use {', '.join(close)}", kind="usage")
+        raise UsageError(f"there is no option {name!r}; use {', '.join(close)}")
     row = options[name]
 
     def parsed(value: object) -> object:
@@ -155,7 +155,7 @@ def accepted(options: Mapping[str, Option], name: str, given: Any) -> Any:
         if row.type is bool or not (isinstance(given, bool) or (row.parse and _too_low(value))):
             return value
         problem = "it should be a number greater than 0"
-    raise UsageError(f"bad option {name}={given!r}: {problem}", kind="usage")
+    raise UsageError(f"bad option {name}={given!r}: {problem}")
 
 
 def _too_low(value: object) -> bool:

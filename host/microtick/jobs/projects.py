@@ -70,7 +70,6 @@ def _naming(model: CompiledModel, classes: list[str]) -> CompiledModel:
             f"--classes has {len(classes)} names, and no output of {model.name} has as many "
             f"values: {', '.join(map(str, shapes))}",
             fix="name each of the model's classes once, in order",
-            kind="usage",
         )
     return replace(model, classes=tuple(classes))
 
@@ -97,8 +96,7 @@ def flash(folder: Path, settings: Settings) -> tuple[Image, Flashed]:
     if board.kind != "hardware":
         raise UsageError(
             f"{board.name} cannot be flashed, as it is no physical board; "
-            "use `microtick run`, or the command in the project's README",
-            kind="usage",
+            "use `microtick run`, or the command in the project's README"
         )
     options = settings.device(board.name)
     check_flashable(board, options)

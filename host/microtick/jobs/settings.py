@@ -297,7 +297,7 @@ class Settings:
         for limit in limits.pop("max_latency", ()):
             if (limit.region is None) == bool(values.get("app")):
                 problem = "--max-latency takes NAME=LIMIT with --app, and else a limit alone"
-                raise UsageError(problem, kind="usage")
+                raise UsageError(problem)
             if limit.region:
                 limits[REGION_LIMITS] = (*limits.get(REGION_LIMITS, ()), (limit.region, limit))
             else:
@@ -320,7 +320,7 @@ class Settings:
         """Python takes any option's keyword, and one that did nothing would pass for a check."""
         for name, row in OPTIONS.items():
             if row.jobs and job not in row.jobs and self._is_given(name):
-                raise UsageError(f"{name} is an option of {', '.join(row.jobs)}", kind="usage")
+                raise UsageError(f"{name} is an option of {', '.join(row.jobs)}")
         return self
 
     def refuse(self, cases: Mapping[Case, object], board: str = "") -> None:
@@ -329,15 +329,13 @@ class Settings:
             for case in filter(cases.get, row.unless):
                 if self._is_given(name):
                     problem = f"{row.flag} does not apply {case.value.format(board=board)}"
-                    raise UsageError(f"{problem}; leave it out", kind="usage")
+                    raise UsageError(f"{problem}; leave it out")
 
     def refuse_for_app(self) -> None:
         """The application is as it is. Only how it is built, reached and judged can be chosen."""
         for name, row in OPTIONS.items():
             if name not in _OF_AN_APP and self._is_given(name):
-                raise UsageError(
-                    f"{row.flag} does not apply with --app; leave it out", kind="usage"
-                )
+                raise UsageError(f"{row.flag} does not apply with --app; leave it out")
 
     def device(self, *board_names: str) -> "DeviceOptions":
         from microtick.targets.devices import DeviceOptions
@@ -346,7 +344,7 @@ class Settings:
         place = next((places[name] for name in (*board_names, "") if name in places), None)
         if places and not place:
             fix = f"add --place {board_names[0]}=PLACE"
-            raise UsageError(f"no --place is for {board_names[0]}", fix=fix, kind="usage")
+            raise UsageError(f"no --place is for {board_names[0]}", fix=fix)
         return DeviceOptions(
             self.emulate,
             self.port,

@@ -24,9 +24,9 @@ _MOST_FAILURES_NAMED = 10
 
 def page_of(files: Sequence[Path], output: Path) -> str:
     if not files:
-        raise UsageError("there are no results to report", kind="usage")
+        raise UsageError("there are no results to report")
     if output.suffix.lower() == ".json":
-        raise UsageError(f"the page would replace {output}; name it *.html", kind="usage")
+        raise UsageError(f"the page would replace {output}; name it *.html")
     names = {path.name for path in files}
     results, origins, tradeoffs = [], [], []
     for path in files:

@@ -27,9 +27,7 @@ def check_latency_applies(
         "cycles": "give the limit as a time or in cycles",
         "nanoseconds": "give the limit as a time",
     }[unit]
-    raise UsageError(
-        f"--max-latency is in {limit.unit}, but {board} counts {unit}; {fix}", kind="usage"
-    )
+    raise UsageError(f"--max-latency is in {limit.unit}, but {board} counts {unit}; {fix}")
 
 
 def _is_measured(limit: LatencyLimit, unit: str) -> bool:
@@ -50,7 +48,7 @@ def _judged(result: Result, figure: Figure, part: str | None, limit: Any) -> Bud
     name, flag = f"{figure.name} {part}" if part else figure.name, figure.flag
     found = next((each for each in figure.of(result) if each.part == part), None)
     if found is None:
-        raise UsageError(f"{flag} cannot be judged: the result has no {name}", kind="usage")
+        raise UsageError(f"{flag} cannot be judged: the result has no {name}")
     latency = result.latency if figure.name == "latency" else None
     if latency and (result.stream or latency.longest_path) and result.clock:
         name, slowest = "longest_path" if latency.longest_path else name, latency.slowest
@@ -62,7 +60,7 @@ def _judged(result: Result, figure: Figure, part: str | None, limit: Any) -> Bud
     if figure.name == "latency" and result.estimate and is_unknown:
         return judge_estimate(result.estimate, limit)
     if not _is_measured(limit, found.unit):
-        raise UsageError(f"{flag} is in {limit.unit}, but {name} in {found.unit}", kind="usage")
+        raise UsageError(f"{flag} is in {limit.unit}, but {name} in {found.unit}")
     measured = found.milliseconds if limit.unit == "ms" else found.value
     if measured is None:
         raise CheckError(
@@ -86,7 +84,7 @@ def check_accuracy_limit(percent: float) -> None:
     """A share given for a percentage would make a gate that every model passes."""
     if not 1 < percent <= 100:
         problem = f"--min-accuracy {percent:g} is not a percentage above 1 and up to 100"
-        raise UsageError(problem, fix="for nine in ten, give 90", kind="usage")
+        raise UsageError(problem, fix="for nine in ten, give 90")
 
 
 def judge_estimate(estimate: Estimate, limit: LatencyLimit) -> Budget:

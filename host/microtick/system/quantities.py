@@ -53,7 +53,7 @@ def _parse_count(text: str, units: Mapping[str, int]) -> int:
 
 
 def _refusal(text: str, expected: str) -> UsageError:
-    return UsageError(f"{text!r} is not {expected}", kind="usage")
+    return UsageError(f"{text!r} is not {expected}")
 
 
 def parse_bytes(text: str) -> int:

@@ -27,8 +27,7 @@ def import_model(model: ModelFile | Any, options: CompileOptions, *, traced: boo
     if len(graph.fixed_inputs) < len(options.fixed_inputs):
         raise UsageError(
             "--fix-input applies only to TFLite and ONNX files; make the value a constant of the "
-            "module instead",
-            kind="usage",
+            "module instead"
         )
     shapes = [tensor.shape for tensor in graph.inputs if tensor.shape]
     if options.input_shapes and [*filter(None, options.input_shapes)] != shapes:

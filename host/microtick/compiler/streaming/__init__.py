@@ -16,7 +16,8 @@ from microtick.compiler.graph import Graph
 from microtick.compiler.joining import frames_taken, join
 from microtick.compiler.options import CompileOptions
 from microtick.compiler.passes import optimize
-from microtick.compiler.streaming.sliding import doubts, motions_of, refusal, streamed, time_axis
+from microtick.compiler.streaming.sliding import doubts, motions_of, streamed, time_axis
+from microtick.errors import UsageError
 from microtick.model import FRONTEND
 
 # From the least work to the least memory. Each phase keeps rows of its own.
@@ -44,7 +45,7 @@ def _streamer(model: Any, options: CompileOptions, steps: int) -> Callable[[int]
         if front.state or frames_taken(front.outputs[0], network.inputs[0]) > 1:
             if front.outputs[1:]:
                 cause = f"a frame is one tensor, and the front end gives {len(front.outputs)}"
-                raise refusal(cause, "export it with the features alone")
+                raise UsageError(cause, fix="export it with the features alone")
             return partial(_framed, optimize(front), optimize(network), steps, options.stream_axis)
         whole = join(front, network)
     whole = optimize(whole)
@@ -75,14 +76,14 @@ def _framed(front: Graph, network: Graph, steps: int, axis: int | None, most_pha
 
 def _check(network: Graph, input_count: int) -> None:
     if network.state:
-        raise refusal(
+        raise UsageError(
             "the model keeps state of its own, so it has no window for --stream to slide",
-            "leave it out, as each run already carries on from the last",
+            fix="leave it out, as each run already carries on from the last",
         )
     if input_count != 1:
-        raise refusal(
+        raise UsageError(
             f"--stream takes one input, and the model has {input_count}",
-            "join them into one, or make the others constant with --fix-input",
+            fix="join them into one, or make the others constant with --fix-input",
         )
 
 
@@ -92,7 +93,7 @@ def _check_hop(joined: Graph, steps: int, axis: int | None) -> None:
     of_frontend = (node for node in motions.sweeps if node.name.startswith(FRONTEND))
     hop = math.lcm(*(motions.of[node.outputs[0]].phases for node in of_frontend))
     if steps % hop:
-        raise refusal(
+        raise UsageError(
             f"--stream {steps} is no multiple of the front end's hop of {hop:,}",
-            f"give --stream {max(round(steps / hop), 1) * hop}",
+            fix=f"give --stream {max(round(steps / hop), 1) * hop}",
         )

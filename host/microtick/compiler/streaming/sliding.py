@@ -26,7 +26,7 @@ def streamed(graph: Graph, steps: int, axis: int | None, most_phases: int) -> Gr
     axis = time_axis(source, axis)
     hop = resized(source, with_extent(source.shape, axis, steps))
     if hop.nbytes > MAX_TENSOR_BYTES:
-        raise refusal(f"a hop of {steps:,} steps has {hop.nbytes:,} bytes", "give fewer")
+        raise UsageError(f"a hop of {steps:,} steps has {hop.nbytes:,} bytes", fix="give fewer")
     motions = motions_of(graph, steps, axis, most_phases)
     stream = Stream(
         steps,
@@ -66,12 +66,10 @@ def time_axis(source: Tensor, named: int | None) -> int:
         return next((axis for axis, extent in enumerate(shape) if extent > 1), 0)
     if named is None or not -len(shape) <= named < len(shape):
         fix = f"give a --stream-axis from 0 to {len(shape) - 1}" if shape else "leave out --stream"
-        raise refusal(f"the input {source.name!r} of shape {list(shape)} has no such axis", fix)
+        raise UsageError(
+            f"the input {source.name!r} of shape {list(shape)} has no such axis", fix=fix
+        )
     return named % len(shape)
-
-
-def refusal(cause: str, fix: str) -> UsageError:
-    return UsageError(cause, fix=fix, kind="usage")
 
 
 def _at_rest(graph: Graph, motions: Motions) -> dict[Tensor, Array]:

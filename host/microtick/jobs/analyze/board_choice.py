@@ -44,14 +44,13 @@ def check_limit(settings: Settings, board: Board | None = None) -> None:
     check_options(settings, board, not board or has_estimate(board))
     if (limit := settings.max_latency) and limit.unit == "instructions":
         message = "--max-latency is held against estimates here; give it as a time or in cycles"
-        raise UsageError(message, kind="usage")
+        raise UsageError(message)
     if limit and board and not has_estimate(board):
         if board.kind == "hardware":
             modelled_chip(board)  # which says why not
         raise UsageError(
             f"--max-latency does not apply to {board.name}, which is no physical board and has no "
-            "estimate; name a real board, or leave out --board to compare them all",
-            kind="usage",
+            "estimate; name a real board, or leave out --board to compare them all"
         )
 
 

@@ -137,4 +137,4 @@ def _check(r: Recipe) -> None:
 
 def _require(condition: bool, message: str) -> None:
     if not condition:
-        raise UsageError(message, kind="usage")
+        raise UsageError(message)

@@ -62,7 +62,7 @@ def quantize(
     file = read_model(path)
     if output.suffix.lower() != (suffix := ".tflite" if file.format == "tflite" else ".onnx"):
         problem = f"{path} is quantised to a {suffix} file, and -o names {output}"
-        raise UsageError(problem, fix=f"end its name with {suffix}", kind="usage")
+        raise UsageError(problem, fix=f"end its name with {suffix}")
     check_installed(file.format)
     settings.refuse({Case.ALL_INT16: settings.activations == "int16"})
     calibrated_by = settings.calibration or "minmax"
@@ -189,7 +189,7 @@ def _stored_span(model: CompiledModel, settings: Settings) -> tuple[float, float
     plain = [t.dtype for t in front.outputs if t.dtype != "float32" and not t.quantization]
     if plain and (len(front.fed), *plain, settings.activations) != (1, "int8", "int8"):
         problem = f"the front end's {plain[0]} features have no scale to be quantised by"
-        raise UsageError(problem, fix="add --float-io", kind="usage")
+        raise UsageError(problem, fix="add --float-io")
     return (-128, 127) if plain else None
 
 

@@ -29,7 +29,7 @@ def module_for(job: Job, app: Path, settings: Settings) -> RenderedProject:
     check_application(app)
     board, firmware = settings.resolved_board(), FirmwareOptions("zephyr", "app", settings.runs)
     if "zephyr" not in board.platforms or settings.platform == "baremetal":
-        raise UsageError("--app builds with Zephyr, and so needs a board of Zephyr's", kind="usage")
+        raise UsageError("--app builds with Zephyr, and so needs a board of Zephyr's")
     device = settings.device(board.name, str(settings.board))
     settings.refuse(device_cases(settings, board, device), board.name)
     provenance = Provenance(microtick=installed_version("microtick"))
@@ -60,7 +60,7 @@ def time_application(job: Job, app: Path, settings: Settings) -> None:
     names = region_names(image.elf)
     if unknown := limits.keys() - names:
         problem = f"--max-latency names {_listed(sorted(unknown))}"
-        raise UsageError(f"{problem}, and the application has only {_listed(names)}", kind="usage")
+        raise UsageError(f"{problem}, and the application has only {_listed(names)}")
     with devices.start_device(image, device) as running:
         times = measure_regions(running, image, settings.timeout)
     take_regions(job, times)

@@ -51,7 +51,5 @@ def _address(settings: Settings) -> tuple[str, int] | None:
         return None
     match = _ADDRESS.fullmatch(settings.rpc)
     if not match or not 0 < int(match[2]) < 2**16:
-        raise UsageError(
-            f"--rpc {settings.rpc} is not HOST:PORT, such as raspberrypi.local:9090", kind="usage"
-        )
+        raise UsageError(f"--rpc {settings.rpc} is not HOST:PORT, such as raspberrypi.local:9090")
     return match[1], int(match[2])

@@ -25,7 +25,7 @@ def check_options(settings: Settings, board: Board | None = None, estimated: boo
     settings.refuse(cases, board.name if board else "")
     if board and known and settings.battery and not (known.sleep or settings.sleep_current):
         problem = f"--battery needs a sleep current, and none is on record for {board.name}"
-        raise UsageError(problem, fix="add --sleep-current, such as 30uA", kind="usage")
+        raise UsageError(problem, fix="add --sleep-current, such as 30uA")
 
 
 def with_energy(estimate: Estimate, known: power.Power | None) -> Estimate:

@@ -37,7 +37,7 @@ def time_twin(job: Job, compiled: Compiled, sample: Sample) -> Count | None:
         return None
     if settings.no_flash:
         if settings.max_latency:
-            raise UsageError(f"--max-latency cannot be judged: {_NEEDS_IMAGE}", kind="usage")
+            raise UsageError(f"--max-latency cannot be judged: {_NEEDS_IMAGE}")
         job.note(_NEEDS_IMAGE)
         return None
     if compiled.options.target.fpu == "none":

@@ -33,25 +33,25 @@ def from_python(
 def subjects(models: Sequence[Path], app: Path | None) -> Sequence[Path]:
     """An application stands in for the model."""
     if bool(models) == bool(app):
-        raise UsageError(f"give a MODEL, or --app DIR{', not both' * bool(app)}", kind="usage")
+        raise UsageError(f"give a MODEL, or --app DIR{', not both' * bool(app)}")
     return [app] if app else models
 
 
 def as_one(paths: Sequence[str | os.PathLike[str]], settings: Settings) -> tuple[Path, Settings]:
     """Code may be many files. The first stands for the model, and the settings hold the rest."""
     if not paths:
-        raise UsageError("the list of sources is empty", kind="usage")
+        raise UsageError("the list of sources is empty")
     first, *others = map(Path, paths)
     if others and settings.function is None:
         _refuse_code(first, *others)
-        raise UsageError("give one model; only code, with --function, is many files", kind="usage")
+        raise UsageError("give one model; only code, with --function, is many files")
     return first, replace(settings, sources=(*others, *settings.sources))
 
 
 def source_of(model: Path | RelaxModule, settings: Settings) -> Source:
     if not isinstance(model, Path):
         if settings.function is not None:
-            raise UsageError("--function needs source files, not a model", kind="usage")
+            raise UsageError("--function needs source files, not a model")
         return Network(model)
     if settings.function is not None:
         return Code(_user_code(model, settings.function, settings), _held_to(settings.reference))
@@ -69,7 +69,7 @@ def _refuse_code(*paths: Path) -> None:
     if path := next(filter(_is_only_code, paths), None):
         problem = f"{path} is code, and not a model: it has no array of a model's bytes"
         fix = "give --function NAME to `microtick run`, `generate` or `validate`"
-        raise UsageError(problem, fix=fix, kind="usage")
+        raise UsageError(problem, fix=fix)
 
 
 def _user_code(first: Path, function: str, settings: Settings) -> UserCode:
@@ -93,6 +93,5 @@ def _held_to(reference: Path | None) -> Network | None:
         raise UsageError(
             f"--reference {reference} gives no expected output",
             fix="name the model that it was made from",
-            kind="usage",
         )
     return Network(reference) if reference else None

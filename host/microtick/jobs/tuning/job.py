@@ -31,12 +31,11 @@ def tune(
     `output` is kept up to date all along. If it exists it is resumed, unless `restart` is set.
     """
     if trials is not None and trials < 1:
-        raise UsageError(f"the number of trials must be at least 1, not {trials}", kind="usage")
+        raise UsageError(f"the number of trials must be at least 1, not {trials}")
     if not isinstance(deployment.source, Network):
         raise UsageError(
             "a model that was compiled elsewhere has no kernels to choose from; "
-            "tune its .tflite or .onnx file",
-            kind="usage",
+            "tune its .tflite or .onnx file"
         )
     earlier = _earlier_log(output) if output and not restart else None
     compiled = compile_for(deployment)

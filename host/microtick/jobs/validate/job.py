@@ -78,10 +78,10 @@ def _validate(job: Job, model: Path | RelaxModule, data_path: Path, settings: Se
     job.add(describe.board(measured.board))
     if settings.function and not settings.reference:
         fix = "give --reference MODEL, whose inputs the data is for"
-        raise UsageError(f"{settings.function} has no inputs or outputs", fix=fix, kind="usage")
+        raise UsageError(f"{settings.function} has no inputs or outputs", fix=fix)
     if (settings.keyword is None) != (settings.threshold is None):
         fix = "give both, as in --keyword wake --threshold 0.9"
-        raise UsageError("--keyword and --threshold need each other", fix=fix, kind="usage")
+        raise UsageError("--keyword and --threshold need each other", fix=fix)
     compiled = compile_for(measured)
     job.add(describe.compiled(compiled.model, layers=False))
     data = _read(job, data_path, compiled)

@@ -33,20 +33,20 @@ class Detector:
         assert threshold is not None
         if not count or not has_classes(data, output):
             why = "the data has no classes" if count else "the output is a class, and no score"
-            raise _refusal(f"--keyword cannot be judged: {why_no_accuracy(data, output) or why}")
+            raise UsageError(f"--keyword cannot be judged: {why_no_accuracy(data, output) or why}")
         names = list(data.class_names or map(str, range(count)))
         if name not in names and not (name.isdecimal() and int(name) < count):
-            raise _refusal(f"--keyword {name} is none of the classes, {', '.join(names)}")
+            raise UsageError(f"--keyword {name} is none of the classes, {', '.join(names)}")
         label = names.index(name) if name in names else int(name)
         if label == 0 and np.prod(output.shape) == 1:
-            raise _refusal(
+            raise UsageError(
                 f"the model's one value is the score of class 1, and {name} is class 0; name it "
                 "second in --classes"
             )
         limits = np.iinfo(output.dtype) if "int" in output.dtype else np.finfo(np.float32)
         low, high = real_values(np.array([limits.min, limits.max]), output)
         if not low < threshold <= high:
-            raise _refusal(
+            raise UsageError(
                 f"--threshold {threshold:g} would decide nothing, as the scores run from "
                 f"{low:.4g} to {high:.4g}; give it in those units"
             )
@@ -76,7 +76,3 @@ class Detector:
         rows = np.stack([hop.outputs[0].ravel() for hop in recording.judged_hops])
         scores = real_values(rows[:, min(self.label, rows.shape[1] - 1)], self.output)
         return int((np.diff((scores >= self.threshold).astype(int), prepend=0) > 0).sum())
-
-
-def _refusal(message: str) -> UsageError:
-    return UsageError(message, kind="usage")

@@ -129,7 +129,7 @@ def remarks(data: Dataset, output: TensorInfo, origin: Path, gate: str) -> list[
     reason = why_no_accuracy(data, output)
     if gate and not has_classes(data, output):
         why = reason or f"{origin} has no classes for labels"
-        raise UsageError(f"{gate} cannot be judged: {why}", kind="usage")
+        raise UsageError(f"{gate} cannot be judged: {why}")
     return [*data.notes, *filter(None, [reason])]
 
 

@@ -25,7 +25,6 @@ def adapt(code: UserCode, isa: Isa, reference: CompiledModel | None) -> Compiled
             raise UsageError(
                 f"{reference.name} keeps state, and each run must start from its initial one",
                 fix="name a function that resets it with --setup",
-                kind="usage",
             )
         tensors = reference.inputs + reference.outputs
         sizes = (each.nbytes + -each.nbytes % _ALIGNMENT for each in tensors)

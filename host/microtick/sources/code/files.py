@@ -45,7 +45,7 @@ def read_code(code: UserCode, paths: Sequence[Path], cmake_settings: Sequence[st
             raise UsageError(message, fix="save it as UTF-8", kind="file")
     if not folders and (code.libraries or cmake_settings):
         flag = "--library" if code.libraries else "--cmake-set"
-        raise UsageError(f"{flag} needs a folder with a CMakeLists.txt; leave it out", kind="usage")
+        raise UsageError(f"{flag} needs a folder with a CMakeLists.txt; leave it out")
     # The assembler does not look beside its source for what that includes.
     beside = (path.parent for path in files if path.suffix in (".s", ".S", *HEADER_SUFFIXES))
     return replace(
@@ -71,7 +71,6 @@ def _checked(path: Path) -> Path:
         raise UsageError(
             f"{path} is not C, C++, assembly, a static library or a CMake folder",
             fix="give a model as --reference, or leave out --function",
-            kind="usage",
         )
     if path.is_dir():
         return path.resolve()
@@ -90,5 +89,5 @@ def _holds_cxx(folder: Path) -> bool:
 def _cmake_variable(setting: str) -> tuple[str, str]:
     found = re.fullmatch(r"([A-Za-z_][\w.+-]*)(?::[A-Z]+)?=(.*)", setting, re.ASCII)
     if not found:
-        raise UsageError(f"--cmake-set {setting!r} is not NAME=VALUE", kind="usage")
+        raise UsageError(f"--cmake-set {setting!r} is not NAME=VALUE")
     return found[1], found[2]

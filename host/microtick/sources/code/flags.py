@@ -18,15 +18,15 @@ def compiler_flags(definitions: Sequence[str], lines: Sequence[str]) -> tuple[st
     """One word each, with paths that hold in any folder."""
     for definition in definitions:
         if not _DEFINITION.fullmatch(definition):
-            raise _refusal(f"--define {definition!r} is not NAME or NAME=VALUE")
+            raise UsageError(f"--define {definition!r} is not NAME or NAME=VALUE")
     flags = [f"-D{definition}" for definition in definitions]
     words = (word for line in lines for word in _split(line))
     for word in words:
         flag = word + _JOINERS[word] + next(words, "") if word in _JOINERS else word
         if not flag.startswith("-") or flag in _JOINERS:
-            raise _refusal(f"--cflags has {flag!r}, which is no whole flag")
+            raise UsageError(f"--cflags has {flag!r}, which is no whole flag")
         if flag.startswith("-flto"):
-            raise _refusal(
+            raise UsageError(
                 f"{flag} could inline the function into the timed window; leave it out, and "
                 "#include the sources in one file to optimise across them"
             )
@@ -36,7 +36,7 @@ def compiler_flags(definitions: Sequence[str], lines: Sequence[str]) -> tuple[st
         flags.append(flag)
     for flag in flags:
         if ";" in flag or not flag.isprintable():
-            raise _refusal(f"CMake cannot pass {flag!r} to the compiler; define it in a header")
+            raise UsageError(f"CMake cannot pass {flag!r} to the compiler; define it in a header")
     return tuple(flags)
 
 
@@ -44,8 +44,4 @@ def _split(line: str) -> list[str]:
     try:
         return shlex.split(line)
     except ValueError as error:
-        raise _refusal(f"--cflags {line!r} cannot be read: {str(error).lower()}") from error
-
-
-def _refusal(message: str) -> UsageError:
-    return UsageError(message, kind="usage")
+        raise UsageError(f"--cflags {line!r} cannot be read: {str(error).lower()}") from error

@@ -30,7 +30,6 @@ def inherited(given: Mapping[str, Any], recorded: Recorded) -> dict[str, Any]:
             raise UsageError(
                 f"the model records {said}, and {flag} is {as_typed(ours)}",
                 fix="leave it out, or make the model's file again if the record is wrong",
-                kind="usage",
             )
     return {name: value for name, value in recorded.known.items() if name in unset}
 

@@ -109,7 +109,7 @@ _UNSET = Preparation()
 
 
 def _refusal(cause: str, fix: str) -> UsageError:
-    return UsageError(cause, fix=fix, kind="usage")
+    return UsageError(cause, fix=fix)
 
 
 def medium_of(path: Path) -> Medium:

@@ -26,7 +26,7 @@ def check_installed(format: str) -> None:
 
 def already_quantized(path: Path) -> UsageError:
     problem = f"{path} is already quantised, at least in its weights"
-    return UsageError(problem, fix="give its float32 parent", kind="usage")
+    return UsageError(problem, fix="give its float32 parent")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def quantizing(request: Request, origin: Path) -> Iterator[Quantizing]:
             if NotFloatError.__name__ in error.raised:
                 raise already_quantized(origin) from None
             if LayerError.__name__ in error.raised:
-                raise UsageError(str(error), kind="usage") from None
+                raise UsageError(str(error)) from None
             cause = ": ".join([*error.raised[:1], str(error)])[:400]
             raise UsageError(
                 f"{QUANTIZERS[request.format]} could not quantise {origin} ({cause})",

@@ -52,15 +52,13 @@ class DeviceOptions:
     def check(self, board: Board) -> None:
         """Refuses a physical board that cannot be flashed as asked."""
         if self.console == "rtt" and self.is_remote:
-            raise _refusal("--console rtt does not apply to a board that labgrid reaches")
+            raise UsageError("--console rtt does not apply to a board that labgrid reaches")
         if board.kind != "hardware" or self.emulate or self.is_loaded_otherwise:
             return
         if not board.flash:
-            raise _refusal(f"{board.name} has no [flash] in its board file; use --emulate")
+            raise UsageError(f"{board.name} has no [flash] in its board file; use --emulate")
         if self.runner is not None and self.runner not in board.flash.runners:
             runners = ", ".join(board.flash.runners)
-            raise _refusal(f"--runner {self.runner} does not apply to {board.name}; use {runners}")
-
-
-def _refusal(message: str) -> UsageError:
-    return UsageError(message, kind="usage")
+            raise UsageError(
+                f"--runner {self.runner} does not apply to {board.name}; use {runners}"
+            )

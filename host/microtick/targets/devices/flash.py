@@ -54,7 +54,7 @@ def check_flashable(board: Board, options: DeviceOptions) -> None:
     is_passed_on = not options.flash_command and route.runners[0] in PORT_OPTIONS
     if options.port and ("://" in options.port or not is_passed_on):
         cause = f"--port applies to flashing only with a local port and {', '.join(PORT_OPTIONS)}"
-        raise UsageError(cause, fix="leave it out", kind="usage")
+        raise UsageError(cause, fix="leave it out")
     if options.flash_command:
         command_words(options.flash_command, route.serial)
         return
@@ -104,10 +104,10 @@ def command_words(command: str, serial: str | None) -> list[str]:
     try:
         words = shlex.split(command.replace("\\", "/") if sys.platform == "win32" else command)
     except ValueError as error:
-        raise UsageError(f"--flash-command cannot be read: {error}", kind="usage") from error
+        raise UsageError(f"--flash-command cannot be read: {error}") from error
     if not any(found[1] != "serial" for found in _PLACEHOLDER.finditer(command)):
         fix = "put {elf}, {hex} or {bin} where it belongs"
-        raise UsageError("--flash-command does not name the image", fix=fix, kind="usage")
+        raise UsageError("--flash-command does not name the image", fix=fix)
     if not shutil.which(program := os.path.expanduser(words[0])):  # noqa: PTH111 (keeps "./")
         raise ToolError(f"--flash-command: there is no program {words[0]}", kind="missing_tool")
     if "{serial}" in command and not serial:
@@ -123,7 +123,7 @@ def command_flash(
         if found[1] == "serial":
             return str(serial)
         if not (file := file_to_flash(image, found[1])).is_file():
-            raise UsageError(f"the build made no {file.name}", fix="use {elf}", kind="usage")
+            raise UsageError(f"the build made no {file.name}", fix="use {elf}")
         return str(file)
 
     words = [_PLACEHOLDER.sub(filled, word) for word in command_words(command, serial)]

@@ -74,8 +74,7 @@ def choose_serial(wanted: str | None, own_make: Make | None = None) -> str | Non
     if wanted is not None:
         # It ends up in OpenOCD's command language.
         if not re.fullmatch(r"[\w.:-]+", wanted, re.ASCII):
-            message = f"--probe {wanted!r} is not a serial number; see `microtick probes`"
-            raise UsageError(message, kind="usage")
+            raise UsageError(f"--probe {wanted!r} is not a serial number; see `microtick probes`")
         probe = find_probe(wanted)
         return probe.serial if probe else wanted
     probes = [probe for probe in list_probes() if probe.make == own_make]

@@ -34,7 +34,6 @@ def stock_file(installation: Path, chip: str) -> Path:
     raise UsageError(
         f"--emulate does not apply: Renode has no platform for the chip {chip}",
         fix="leave it out, or name a platform of your own under [renode] in a board file",
-        kind="usage",
     )
 
 
@@ -55,7 +54,6 @@ def fitted(stock: Path, hz: int, memories: Iterable[range], uart: str | int) -> 
             raise UsageError(
                 f"--emulate does not apply: Renode's {stock.name} lacks the console, at {uart:#x}",
                 fix="choose another UART as zephyr,console with --zephyr-overlay",
-                kind="usage",
             )
         uart = console.name
     return Platform("\n\n".join([text, *filter(None, more)]) + "\n", uart)

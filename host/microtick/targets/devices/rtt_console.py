@@ -80,7 +80,7 @@ class RttConsole(Console):
         others = candidates(replace(self.route, runner=None)) if board.flash else []
         if not (able := [runner for runner in others if runner.name in _SERVERS]):
             cause = f"RTT needs {' or '.join(_SERVERS)}, which {board.name} does not offer"
-            raise UsageError(f"{cause} with this probe", fix="use its UART", kind="usage")
+            raise UsageError(f"{cause} with this probe", fix="use its UART")
         return replace(self.route, runner=min(able, key=lambda r: not r.tool.find()).name)
 
 

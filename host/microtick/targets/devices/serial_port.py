@@ -101,7 +101,7 @@ def _open(url: str, baud: int) -> serial.Serial:
     except OSError as error:
         raise _explain(url, error) from error
     except (ValueError, TypeError) as error:
-        raise UsageError(f"cannot use the port {url}: {error}", kind="usage") from error
+        raise UsageError(f"cannot use the port {url}: {error}") from error
     return port
 
 

@@ -31,9 +31,9 @@ def check_application(app: Path) -> None:
     if not (app / "CMakeLists.txt").is_file():
         cause = "has no CMakeLists.txt" if app.is_dir() else "is not a folder"
         fix = "name the folder that `west build` takes"
-        raise UsageError(f"--app {app} {cause}", fix=fix, kind="usage")
+        raise UsageError(f"--app {app} {cause}", fix=fix)
     if obstacle := paths.obstacle(app, "zephyr"):
-        raise UsageError(obstacle, fix="put the application in another folder", kind="usage")
+        raise UsageError(obstacle, fix="put the application in another folder")
 
 
 def render_module(
@@ -81,11 +81,11 @@ def region_names(image: Path) -> list[str]:
     begun, ended = ([mark[1:] for mark in marks if mark[:1] == sign] for sign in "+-")
     if not begun + ended:
         fix = 'include <microtick.h>, and add MICROTICK_BEGIN("name") and MICROTICK_END("name")'
-        raise UsageError("the application has no regions", fix=fix, kind="usage")
+        raise UsageError("the application has no regions", fix=fix)
     if "" in begun + ended:
-        raise UsageError("a region of the application has an empty name", kind="usage")
+        raise UsageError("a region of the application has an empty name")
     halves = [f'"{name}" has no MICROTICK_END' for name in sorted({*begun} - {*ended})]
     halves += [f'"{name}" has no MICROTICK_BEGIN' for name in sorted({*ended} - {*begun})]
     if halves:
-        raise UsageError(f"the region {', and '.join(halves)}", kind="usage")
+        raise UsageError(f"the region {', and '.join(halves)}")
     return list(dict.fromkeys(begun))

@@ -80,15 +80,15 @@ class FirmwareOptions:
         if self.stack_bytes is not None:
             _require_range("--stack-size", self.stack_bytes, 1, _MAX_STACK_BYTES)
         if self.tcm and self.console == "rtt":
-            raise _refusal("--console rtt needs the DTCM that --tcm takes; leave one out")
+            raise UsageError("--console rtt needs the DTCM that --tcm takes; leave one out")
         for definition in self.definitions:
             if not _DEFINITION.fullmatch(definition):
-                raise _refusal(f"the compile definition {definition!r} is not NAME or NAME=VALUE")
+                raise UsageError(f"the compile definition {definition!r} is not NAME or NAME=VALUE")
 
     def check(self, board: Board) -> None:
         """Refuses a platform or a clock that the board does not offer."""
         if self.platform not in board.platforms:
-            raise _refusal(
+            raise UsageError(
                 f"{board.name} has no {self.platform} port, only {' and '.join(board.platforms)}; "
                 "leave out --platform"
             )
@@ -97,7 +97,9 @@ class FirmwareOptions:
             offered += board.zephyr.other_clocks
         if self.clock_mhz is not None and self.clock_mhz not in offered:
             choices = f"; it offers {' and '.join(map(str, offered))}" if offered else ""
-            raise _refusal(f"--clock-mhz {self.clock_mhz} does not apply to {board.name}{choices}")
+            raise UsageError(
+                f"--clock-mhz {self.clock_mhz} does not apply to {board.name}{choices}"
+            )
 
     def hz(self, board: Board) -> int | None:
         return self.clock_mhz * 1_000_000 if self.clock_mhz else board.hz
@@ -105,8 +107,4 @@ class FirmwareOptions:
 
 def _require_range(flag: str, value: int, least: int, most: int) -> None:
     if not least <= value <= most:
-        raise _refusal(f"{flag} must be between {least} and {most}, not {value}")
-
-
-def _refusal(message: str) -> UsageError:
-    return UsageError(message, kind="usage")
+        raise UsageError(f"{flag} must be between {least} and {most}, not {value}")

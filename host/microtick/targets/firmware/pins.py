@@ -31,5 +31,4 @@ def pin_named(name: str) -> Pin:
     raise UsageError(
         f"--marker-pin {name!r} names no pin",
         fix="write it like PA5, P0.13, GP15 or Arduino's D7, or by its port's label: gpio2.3",
-        kind="usage",
     )

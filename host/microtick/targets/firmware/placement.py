@@ -69,7 +69,7 @@ def _named(board: Board, flag: str, given: str) -> Place | None:
     name, region = _find(board, flag, given)
     is_arena = flag == "--arena-region"
     if is_arena and "flash" in (region.kind, region.main):
-        raise UsageError(f"{flag} {given} is flash, and the arena must be in RAM", kind="usage")
+        raise UsageError(f"{flag} {given} is flash, and the arena must be in RAM")
     if region.main:
         return Place("RAM", board.ram_bytes or 0, flag) if region.main == "ram" else None
     is_tcm = bool(board.tcm and name in (board.tcm.code_region, board.tcm.data_region))
@@ -87,5 +87,4 @@ def _find(board: Board, flag: str, given: str) -> tuple[str, MemoryRegion]:
         f"{flag} {given}: the devicetree of {board.name} has "
         + (f"only the memory regions {listed}" if listed else "no memory regions"),
         fix='--zephyr-overlay can add a node that is compatible with "zephyr,memory-region"',
-        kind="usage",
     )

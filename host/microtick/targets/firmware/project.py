@@ -65,7 +65,7 @@ def render_project(
     """Standalone firmware without `vectors` runs on zeros, and does not check its output."""
     options.check(board)
     if options.layers and not model.layers:
-        raise UsageError(f"--layers does not apply: {model.name} has no layers", kind="usage")
+        raise UsageError(f"--layers does not apply: {model.name} has no layers")
     fit.check_model(model, board, options)
     vectors = vectors or Vectors(tuple(bytes(tensor.nbytes) for tensor in model.inputs))
     _check_sizes("input", vectors.inputs, model.inputs, vectors.hops)

@@ -43,7 +43,7 @@ def explain_status(status: str, clock_source: str) -> MicrotickError:
         return inexact_count("a loop of known length was not counted exactly")
     if status == "too_many_open":
         cause = "more than 16 regions were open at once"
-        return UsageError(cause, fix="nest fewer, and end each on every path", kind="usage")
+        return UsageError(cause, fix="nest fewer, and end each on every path")
     if status == "arena_overrun":
         return DeviceError("the model wrote outside its arena", kind="crash")
     return DeviceError("the model's run function returned an error", kind="model_failed")

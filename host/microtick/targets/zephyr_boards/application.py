@@ -13,7 +13,7 @@ from microtick.targets.zephyr_boards.facts import core_keys
 def configured_board(build: Path) -> Board:
     """Enough of one to compile for. A built-in board adds what is known of its flash."""
     if not (config := read_config(build)):
-        raise UsageError(f"{build} is no Zephyr build: it has no zephyr/.config", kind="usage")
+        raise UsageError(f"{build} is no Zephyr build: it has no zephyr/.config")
     target = config.get("BOARD_TARGET", config["BOARD"])
     twins = (
         each
@@ -35,7 +35,6 @@ def check_configuration(build: Path, model: CompiledModel) -> tuple[str, ...]:
         raise UsageError(
             f"{model.name} uses <math.h>, and Zephyr's minimal C library has next to none of it",
             fix="add CONFIG_REQUIRES_FULL_LIBC=y to prj.conf",
-            kind="usage",
         )
     is_fpu_off = "CPU_HAS_FPU" in config and "FPU" not in config
     if is_fpu_off and (needs.fpu or "ARMV8_1_M_MVEI" in config):

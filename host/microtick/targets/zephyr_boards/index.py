@@ -61,7 +61,6 @@ class Index:
             raise UsageError(
                 f"the board root {self.board_root} has no folder named boards",
                 fix="name the folder above boards/VENDOR/BOARD",
-                kind="usage",
             )
 
     @cached_property

@@ -18,7 +18,6 @@ def too_fast(target: str, answer: Answer, limit_hz: int) -> UsageError:
         f"{target} is set to {_hz(answer) / 1e6:g} MHz, and with the core's supply "
         f"({facts.chip(answer)['supply']}) its chip is rated for {limit_hz / 1e6:g} MHz",
         fix="lower mul-n of &pll and clock-frequency of &rcc in the overlay",
-        kind="usage",
     )
 
 

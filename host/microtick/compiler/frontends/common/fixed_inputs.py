@@ -56,4 +56,4 @@ def fix(graph: Assembler, position: int, like: Tensor, numbers: Numbers) -> Tens
 
 
 def _misuse(name: str, problem: str) -> UsageError:
-    return UsageError(f"--fix-input cannot fix '{printable(name)}': {problem}", kind="usage")
+    return UsageError(f"--fix-input cannot fix '{printable(name)}': {problem}")
