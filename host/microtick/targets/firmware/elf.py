@@ -1,13 +1,27 @@
 """Sizes and symbols from an ELF file. pyelftools is imported late, as cached runs need neither."""
 
-import io
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 _SHF_ALLOC = 2
 # Thumb's BL, B.W, and conditional B.W.
 _CALL_RELOCATIONS = (10, 30, 51)
+
+
+@contextmanager
+def opened(elf: Path) -> Iterator[Any]:
+    from elftools.elf.elffile import ELFFile
+
+    with elf.open("rb") as file:
+        yield ELFFile(file)
+
+
+def is_elf(path: Path) -> bool:
+    """This computer's own programs may be of another format."""
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
 
 
 def memory_use(elf: Path) -> tuple[int, int]:
@@ -18,11 +32,8 @@ def memory_use(elf: Path) -> tuple[int, int]:
 
 def section_use(elf: Path) -> dict[str, tuple[int, int]]:
     """The same for each section, by its name."""
-    from elftools.elf.elffile import ELFFile
-
     use: dict[str, tuple[int, int]] = {}
-    with elf.open("rb") as file:
-        image = ELFFile(file)
+    with opened(elf) as image:
         copied = [each for each in image.iter_segments() if each["p_paddr"] != each["p_vaddr"]]
         for section in image.iter_sections():
             # Espressif's dummies only skip addresses, and its .flash sections are mapped.
@@ -39,29 +50,22 @@ def section_use(elf: Path) -> dict[str, tuple[int, int]]:
 
 def section_data(elf: Path, name: str) -> bytes:
     """Empty if there is no such section."""
-    from elftools.elf.elffile import ELFFile
-
-    with elf.open("rb") as file:
-        section = ELFFile(file).get_section_by_name(name)
+    with opened(elf) as image:
+        section = image.get_section_by_name(name)
         return bytes(section.data()) if section else b""
 
 
 def stored_parts(elf: Path) -> Iterator[tuple[int, bytes]]:
     """What a flasher would write, and where."""
-    from elftools.elf.elffile import ELFFile
-
-    with elf.open("rb") as file:
-        for segment in ELFFile(file).iter_segments("PT_LOAD"):
+    with opened(elf) as image:
+        for segment in image.iter_segments("PT_LOAD"):
             if segment["p_filesz"]:
                 yield segment["p_paddr"], segment.data()
 
 
 def calls(object_file: Path) -> Iterator[tuple[str, str]]:
     """Each caller and callee in Thumb code that was compiled with -ffunction-sections."""
-    from elftools.elf.elffile import ELFFile
-
-    with object_file.open("rb") as file:
-        image: Any = ELFFile(file)
+    with opened(object_file) as image:
         for section in image.iter_sections("SHT_REL"):
             if section.name.startswith(".rel.text."):
                 symbols = image.get_section(section["sh_link"])
@@ -73,12 +77,8 @@ def calls(object_file: Path) -> Iterator[tuple[str, str]]:
 
 def functions(elf: Path) -> list[tuple[str, range]] | None:
     """The name and addresses of each. None for a stripped file."""
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.sections import SymbolTableSection
-
-    with elf.open("rb") as file:
-        table = ELFFile(file).get_section_by_name(".symtab")
-        if not isinstance(table, SymbolTableSection):
+    with opened(elf) as image:
+        if not (table := image.get_section_by_name(".symtab")):
             return None
         found = (each for each in table.iter_symbols() if each["st_info"]["type"] == "STT_FUNC")
         # Bit 0 only marks Thumb code.
@@ -94,19 +94,16 @@ def lacks_function(elf: Path, name: str) -> bool:
 
 def has_same_code(elf: Path, names: Sequence[str], other: str) -> bool:
     """Whether one of the functions is `other`, byte for byte. Only an ELF file can tell."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    def code(span: range) -> bytes:
-        start = next(image.address_offsets(span.start))
-        return content[start : start + len(span)]
-
-    try:
-        image = ELFFile(io.BytesIO(content := elf.read_bytes()))
-    except ELFError:
+    spans = dict(functions(elf) or ()) if is_elf(elf) else {}
+    if other not in spans:
         return False
-    spans = dict(functions(elf) or ())
-    return other in spans and code(spans[other]) in (code(spans[n]) for n in names if n in spans)
+
+    def code(name: str) -> bytes:
+        image.stream.seek(next(image.address_offsets(spans[name].start)))
+        return bytes(image.stream.read(len(spans[name])))
+
+    with opened(elf) as image:
+        return code(other) in (code(name) for name in names if name in spans)
 
 
 def function_at(elf: Path, address: int) -> str | None:
@@ -115,12 +112,5 @@ def function_at(elf: Path, address: int) -> str | None:
 
 def address_of(elf: Path, name: str) -> int:
     """Of a symbol that the image is known to have."""
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.sections import SymbolTableSection
-
-    with elf.open("rb") as file:
-        table = ELFFile(file).get_section_by_name(".symtab")
-        assert isinstance(table, SymbolTableSection)
-        symbols = table.get_symbol_by_name(name)
-        assert symbols
-        return int(symbols[0]["st_value"])
+    with opened(elf) as image:
+        return int(image.get_section_by_name(".symtab").get_symbol_by_name(name)[0]["st_value"])

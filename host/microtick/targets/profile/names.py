@@ -7,6 +7,7 @@ from pathlib import Path
 
 from microtick.model.code import RENAMED_MAIN
 from microtick.system import process, tools
+from microtick.targets.firmware.elf import opened
 from microtick.targets.profile.stacks import Functions
 
 _SHF_EXECINSTR = 4
@@ -16,13 +17,8 @@ _DEMANGLE_LIMIT_S = 60
 
 def functions_of(elf: Path) -> Functions:
     """A global label counts too, as assembly often does not mark its functions."""
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.sections import SymbolTableSection
-
-    with elf.open("rb") as file:
-        image = ELFFile(file)
+    with opened(elf) as image:
         table = image.get_section_by_name(".symtab")
-        assert isinstance(table, SymbolTableSection)
         flags = (section["sh_flags"] for section in image.iter_sections())
         code = {index for index, each in enumerate(flags) if each & _SHF_EXECINSTR}
         labels, marked = {}, {}

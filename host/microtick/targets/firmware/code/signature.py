@@ -6,6 +6,7 @@ from typing import Any
 
 from microtick.errors import UsageError
 from microtick.model.code import Calls
+from microtick.targets.firmware.elf import is_elf, opened
 
 # DW_LANG_Mips_Assembler, which every assembler gives. It knows no parameters.
 _ASSEMBLY = 0x8001
@@ -30,15 +31,11 @@ def check_signatures(elf: Path, calls: Calls) -> None:
 
 
 def _definitions(elf: Path, names: set[str]) -> Iterator[tuple[str, Any]]:
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.sections import SymbolTableSection
-
-    with elf.open("rb") as file:
-        if file.read(4) != b"\x7fELF":
-            return
-        image = ELFFile(file)
+    if not is_elf(elf):
+        return
+    with opened(elf) as image:
         table = image.get_section_by_name(".symtab")
-        if not isinstance(table, SymbolTableSection) or not image.has_dwarf_info():
+        if not table or not image.has_dwarf_info():
             return
         dwarf = image.get_dwarf_info()
         ranges = dwarf.get_aranges()
