@@ -217,7 +217,7 @@ class _Build:
             ]
         entries = [f"{name}_{entry}" for entry in ("reset", "run", "run_layer")]
         if not (graphs or calls):
-            return stack.analyse_objects(self._build.rglob("*.su"), entries)
+            return stack.analyse_objects([*self._build.rglob("*.su")], entries)
         return stack.analyse(graphs, entries, foreign=calls is not None)
 
     def _size_stack(self) -> tuple[int, int | None]:

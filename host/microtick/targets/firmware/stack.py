@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,34 +48,30 @@ def analyse(graphs: Iterable[str], entries: Iterable[str], *, foreign: bool = Fa
 
     In `foreign` code, a pointer or a library routine may lead anywhere.
     """
-    frames: dict[str, StackUse] = {}
-    callees: defaultdict[str, set[str]] = defaultdict(set)
-    for graph in graphs:
-        for name, size, kind in _FUNCTION.findall(graph):
-            frames[name] = StackUse(int(size) or _NAKED_BYTES, kind != "dynamic")
-        for caller, callee in _CALL.findall(graph):
-            callees[caller].add(callee)
-    return _from_entries(frames, callees, entries, foreign)
+    text = "\n".join(graphs)
+    return _from_entries(_FUNCTION.findall(text), _CALL.findall(text), entries, foreign)
 
 
-def analyse_objects(usages: Iterable[Path], entries: Iterable[str]) -> StackUse:
+def analyse_objects(usages: Sequence[Path], entries: Iterable[str]) -> StackUse:
     """Of a model, which calls through no pointers. Each .su file lies beside its object."""
-    frames: dict[str, StackUse] = {}
-    callees: defaultdict[str, set[str]] = defaultdict(set)
-    for usage in usages:
-        for name, size, kind in _USAGE.findall(usage.read_text(errors="replace")):
-            frames[name] = StackUse(int(size) or _NAKED_BYTES, kind != "dynamic")
-        for caller, callee in elf.calls(usage.with_suffix(".obj")):
-            callees[caller].add(callee)
-    return _from_entries(frames, callees, entries, foreign=False)
+    text = "\n".join(usage.read_text(errors="replace") for usage in usages)
+    calls = (call for usage in usages for call in elf.calls(usage.with_suffix(".obj")))
+    return _from_entries(_USAGE.findall(text), calls, entries, foreign=False)
 
 
 def _from_entries(
-    frames: dict[str, StackUse],
-    callees: defaultdict[str, set[str]],
+    functions: Iterable[tuple[str, str, str]],
+    calls: Iterable[tuple[str, str]],
     entries: Iterable[str],
     foreign: bool,
 ) -> StackUse:
+    frames = {
+        name: StackUse(int(size) or _NAKED_BYTES, kind != "dynamic")
+        for name, size, kind in functions
+    }
+    callees: defaultdict[str, set[str]] = defaultdict(set)
+    for caller, callee in calls:
+        callees[caller].add(callee)
     roots = [name for name in entries if name in frames]
     if not roots:
         return StackUse(0, bounded=False)
