@@ -4,9 +4,10 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
@@ -45,6 +46,21 @@ def content_key(*parts: str | bytes) -> str:
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)
     return digest.hexdigest()[:_KEY_DIGITS]
+
+
+def cached_texts(
+    kind: str, files: Mapping[str, str], *more_key: str, then: Callable[[Path], None] | None = None
+) -> Path:
+    """A folder of these files, and of what is `then` made of them, which `more_key` also shapes."""
+
+    def fill(folder: Path) -> None:
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text.encode())
+        if then:
+            then(folder)
+
+    return cached_folder(kind, content_key(*more_key, *chain(*sorted(files.items()))), fill)
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from microtick.errors import CheckError, ToolError, UsageError
 from microtick.model.code import Calls
 from microtick.system import process, progress
-from microtick.system.cache import cache_root, cached_folder, content_key
+from microtick.system.cache import cache_root, cached_texts, content_key
 from microtick.system.locks import exclusive
 from microtick.targets.boards import Board, Platform
 from microtick.targets.firmware import elf, fit, image, kconfig, paths, reads, stack
@@ -35,28 +35,22 @@ _log = logging.getLogger(__name__)
 def build_cached(project: RenderedProject, workspace: Workspace | None = None) -> Image:
     toolchain = find_toolchain(project.manifest, project.board, workspace)
     paths.check_cache(project.manifest.platform)
-    texts = [part for item in sorted(project.files.items()) for part in item]
+    key = [_RECIPE, toolchain.identity]
     if app := project.manifest.app:
         # Zephyr looks for these by name, and Ninja would not notice a new one.
         found = (path for pattern in _CONFIGURATION for path in Path(app).glob(pattern))
-        texts += map(str, [cmake_package(), *sorted(found)])
+        key += map(str, [cmake_package(), *sorted(found)])
+
+    def build(folder: Path, *, follow: bool = False) -> None:
+        _Build(folder, project.manifest, project.board, toolchain).run(follow=follow)
 
     # Zephyr and the user's code lie outside the project, so the key says nothing of their files.
-    reads_outside = toolchain.workspace or project.manifest.calls
-
-    def fill(folder: Path) -> None:
-        for name, text in project.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(text.encode())
-        if not reads_outside:
-            _Build(folder, project.manifest, project.board, toolchain).run()
-
-    folder = cached_folder("builds", content_key(_RECIPE, toolchain.identity, *texts), fill)
-    if not reads_outside:
-        return load_image(folder)
+    if not (toolchain.workspace or project.manifest.calls):
+        return load_image(cached_texts("builds", project.files, *key, then=build))
+    folder = cached_texts("builds", project.files, *key)
     with exclusive(f"the project {folder}"):
         if not reads.is_current(folder / image.BUILD_FOLDER, folder / image.RECORD):
-            _Build(folder, project.manifest, project.board, toolchain).run(follow=True)
+            build(folder, follow=True)
         return load_image(folder)
 
 

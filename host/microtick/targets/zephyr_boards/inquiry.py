@@ -8,7 +8,7 @@ from typing import Any
 
 from microtick.errors import ToolError, UsageError
 from microtick.system import process, progress, tools
-from microtick.system.cache import cached_folder, content_key
+from microtick.system.cache import cached_texts
 from microtick.system.files import write_atomically
 from microtick.system.locks import exclusive
 from microtick.targets.boards.schema import Zephyr
@@ -39,19 +39,10 @@ def ask(zephyr: Zephyr, conf: str, overlay: str, arch: str | None, index: Index)
         raise _unsupported(zephyr.board, f"its architecture is {arch}")
     context = {"board": {"zephyr": zephyr}, "conf": conf, "overlay": overlay}
     files = render_tree("inquiry", "", context) | render_tree("zephyr/cmake", "cmake/", context)
-
-    def fill(folder: Path) -> None:
-        paths.check_cache("zephyr")
-        for name, text in files.items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_bytes(text.encode())
-
     workspace = index.workspace
-    texts = [part for item in sorted(files.items()) for part in item]
-    key = content_key(
-        zephyr.board, workspace.state, str(workspace.settings), index.root_state, *texts
-    )
-    folder = cached_folder("zephyr-answers", key, fill)
+    paths.check_cache("zephyr")
+    state = zephyr.board, workspace.state, str(workspace.settings), index.root_state
+    folder = cached_texts("zephyr-answers", files, *state)
     build, file = folder / "build", folder / _ANSWER
     with exclusive(f"the project {folder}"):
         if not reads.is_current(build, file):

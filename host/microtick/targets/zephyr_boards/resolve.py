@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from microtick.errors import MicrotickError, ToolError
-from microtick.system.cache import cached_folder, content_key
+from microtick.system.cache import cached_texts
 from microtick.system.files import read_text
 from microtick.targets.boards import Board, catalog
 from microtick.targets.boards.chips import series_of
@@ -230,10 +230,4 @@ def _store(
     # Through this line, an edit to the user's tree reaches the key of every build.
     state = f"# board_root: {index.root_state}\n" if index.board_root else ""
     files[catalog.BOARD_FILE] = state + tomli_w.dumps({"schema": 1, **keys, "zephyr": table})
-
-    def fill(folder: Path) -> None:
-        for name, text in files.items():
-            (folder / name).write_bytes(text.encode())
-
-    key = content_key(*(part for item in sorted(files.items()) for part in item))
-    return catalog.find_board(cached_folder("boards", key, fill))
+    return catalog.find_board(cached_texts("boards", files))
