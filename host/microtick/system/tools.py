@@ -17,14 +17,15 @@ class Tool:
     programs: tuple[str, ...]
     """Any one will do."""
     linux: str
-    macos: str
-    windows: str
+    macos: str = ""
+    windows: str = ""
+    """How to get it. These two are given only where they differ from Linux's."""
     variable: str | None = None
     """An environment variable that names the program, and takes precedence."""
 
     @property
     def fix(self) -> str:
-        return {"darwin": self.macos, "win32": self.windows}.get(sys.platform, self.linux)
+        return {"darwin": self.macos, "win32": self.windows}.get(sys.platform) or self.linux
 
     def find(self) -> Path | None:
         chosen = os.environ.get(self.variable) if self.variable else None
@@ -95,12 +96,9 @@ HOST_CC = Tool(
     "winget install BrechtSanders.WinLibs.POSIX.UCRT",
     variable="CC",
 )
-_GET_RENODE = "conda install -c conda-forge renode-cli"
 RENODE = Tool(
     "the emulator behind --emulate",
     ("renode", "renode-cli"),
-    _GET_RENODE,
-    _GET_RENODE,
-    _GET_RENODE,
+    "conda install -c conda-forge renode-cli",
     variable="MICROTICK_RENODE",
 )

@@ -139,8 +139,7 @@ def limit_s(image: Image) -> float:
 def _run(
     what: str, command: process.Command, timeout_s: float, workspace: Workspace | None = None
 ) -> None:
-    cwd, env = (workspace.top, workspace.environment()) if workspace else (None, None)
-    finished = process.run(command, timeout_s=timeout_s, cwd=cwd, env=env)
+    finished = (workspace.run if workspace else process.run)(command, timeout_s=timeout_s)
     if finished.status != 0:
         outcome = "failed" if finished.status else f"did not end within {timeout_s:.0f} s"
         raise flash_failure(f"{what} {outcome}", finished.output)

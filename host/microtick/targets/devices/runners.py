@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -76,8 +77,7 @@ class Call:
     arguments: tuple[str, ...]
 
 
-def _flasher(programs: tuple[str, ...], linux: str, macos: str = "", windows: str = "") -> Tool:
-    return Tool("a flash runner", programs, linux, macos or linux, windows or linux)
+_flasher = partial(Tool, "a flash runner")
 
 
 def _by_id(serial: str) -> list[str]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from microtick.errors import ToolError
-from microtick.system import process
 from microtick.targets.firmware.workspace import WEST, Workspace
 
 _LIMIT_S = 120
@@ -20,12 +19,7 @@ def cmsis_of(workspace: Workspace) -> str:
 def missing_modules(workspace: Workspace, names: Sequence[str]) -> list[str]:
     if not names or any(os.environ.get(variable) for variable in _OTHER_SOURCES):
         return []
-    listing = process.run(
-        [*WEST, "list", "--format", "{name} {abspath}"],
-        timeout_s=_LIMIT_S,
-        cwd=workspace.top,
-        env=workspace.environment(),
-    )
+    listing = workspace.run([*WEST, "list", "--format", "{name} {abspath}"], _LIMIT_S)
     places = dict(line.partition(" ")[::2] for line in listing.output.splitlines())
     return [
         name for name in names if not (name in places and Path(places[name], "zephyr").is_dir())

@@ -11,7 +11,7 @@ from pathlib import Path
 from platformdirs import user_config_path
 
 from microtick.errors import ToolError, UsageError
-from microtick.system import tools
+from microtick.system import process, tools
 from microtick.system.files import read_text, write_atomically
 from microtick.system.versioned import FileFormat
 
@@ -100,6 +100,9 @@ class Workspace:
             return {}  # west itself will say what is wrong
         return {name: value for name, value in options if name.startswith(prefixes)}
 
+    def run(self, command: process.Command, timeout_s: float) -> process.Exited:
+        return process.run(command, timeout_s=timeout_s, cwd=self.top, env=self.environment())
+
     def environment(self, compiler: tools.Tool = tools.ARM_GCC) -> dict[str, str]:
         """The user's choice of toolchain stands. Next comes `compiler`, and then Zephyr's SDK."""
         env = dict(os.environ, ZEPHYR_BASE=str(self.base))
@@ -135,8 +138,8 @@ def find_workspace(zephyr_base: Path | None = None) -> Workspace | None:
     return _workspace_around(Path.cwd()) or _saved()
 
 
-def require_workspace(zephyr_base: Path | None = None) -> Workspace:
-    if workspace := find_workspace(zephyr_base):
+def require_workspace() -> Workspace:
+    if workspace := find_workspace():
         return workspace
     raise ToolError(
         "no Zephyr workspace was found; run `microtick setup` to fetch one, "

@@ -118,12 +118,7 @@ class Index:
         roots = [f"--{kind}-root={root}" for kind in ("board", "soc") if root]
         columns = "\t".join(f"{{{column}}}" for column in _COLUMNS)
         with progress.step("Listing Zephyr's boards"):
-            listing = process.run(
-                [*WEST, "boards", "--format", columns, *roots],
-                timeout_s=_LIMIT_S,
-                cwd=self.workspace.top,
-                env=self.workspace.environment(),
-            )
+            listing = self.workspace.run([*WEST, "boards", "--format", columns, *roots], _LIMIT_S)
         if listing.status != 0:
             cause = " ".join(process.last_lines(listing.output, 3).split())
             raise ToolError(f"west cannot list Zephyr's boards: {cause}", kind="zephyr")
