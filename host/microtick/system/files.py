@@ -31,7 +31,8 @@ def to_text(data: bytes) -> str:
 
 
 def read_text(path: Path) -> str:
-    return to_text(read_bytes(path))
+    """With plain line ends, wherever it was saved."""
+    return to_text(read_bytes(path)).replace("\r\n", "\n")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -26,7 +26,9 @@ def needed_files(folder: Path, code: str) -> dict[str, str]:
     beside = (library.parent, folder.expanduser() / "CMSIS")
     places = [library, *(top / part for top in beside for part in ("Core", "DSP"))]
     headers = _by_name(path for place in places for path in (place / "Include").rglob("*.h"))
-    sources = {name: _read(path) for name, path in _by_name(library.glob("Source/**/*.c")).items()}
+    sources = {
+        name: read_text(path) for name, path in _by_name(library.glob("Source/**/*.c")).items()
+    }
     defined_in = {
         symbol: name
         for name, text in sources.items()
@@ -42,7 +44,7 @@ def needed_files(folder: Path, code: str) -> dict[str, str]:
         if is_source:
             names |= {defined_in[word] for word in set(_WORD.findall(text)) & defined_in.keys()}
         for name in names - found.keys():
-            found[name] = sources[name] if name in sources else _read(headers[name])
+            found[name] = sources[name] if name in sources else read_text(headers[name])
             pending.append((without_comments(found[name]), name in sources))
     declared = {word for text in found.values() for word in _WORD.findall(text)}
     if missing := sorted((wanted - found.keys()) | (called - declared)):
@@ -67,7 +69,3 @@ def _library_in(folder: Path) -> Path:
 def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
     """The first of each name."""
     return {path.name: path for path in reversed(list(paths))}
-
-
-def _read(path: Path) -> str:
-    return read_text(path).replace("\r\n", "\n")

@@ -130,7 +130,7 @@ def board_folder(board: Board) -> dict[str, str]:
 
 
 def _board_files(board: Board) -> dict[str, str]:
-    return {name: read_text(board.folder / name).replace("\r\n", "\n") for name in board.files}
+    return {name: read_text(board.folder / name) for name in board.files}
 
 
 def _under(folder: str, files: Mapping[str, str]) -> dict[str, str]:

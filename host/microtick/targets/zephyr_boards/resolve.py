@@ -168,7 +168,7 @@ def _locate(
 
 def _joined(folder: Path, own: str | None, more: tuple[Path, ...]) -> str:
     paths = [folder / own, *more] if own else more
-    return "".join(read_text(path).replace("\r\n", "\n").rstrip() + "\n" for path in paths)
+    return "".join(read_text(path).rstrip() + "\n" for path in paths)
 
 
 def _derived(target: Target, revision: str, answer: Answer, index: Index) -> dict[str, Any]:
