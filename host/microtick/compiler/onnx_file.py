@@ -6,24 +6,14 @@ from typing import TYPE_CHECKING
 
 from microtick.compiler.file_errors import bad_model, too_large
 from microtick.compiler.limits import MAX_FILE_BYTES
-from microtick.errors import ToolError
+from microtick.system.extras import import_extra
 
 if TYPE_CHECKING:
     import onnx
 
 
-def require_onnx(purpose: str) -> None:
-    try:
-        import onnx  # noqa: F401
-    except ImportError as error:
-        raise ToolError(
-            f'{purpose} needs the onnx package; run: pip install "microtick[onnx]"',
-            kind="missing_tool",
-        ) from error
-
-
 def parse(path: Path, data: bytes) -> "onnx.ModelProto":
-    require_onnx(f"reading {path}")
+    import_extra("onnx", "onnx", f"reading {path}")
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 

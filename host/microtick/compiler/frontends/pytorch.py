@@ -8,7 +8,8 @@ from typing import Any
 from microtick.compiler.file_errors import bad_model
 from microtick.compiler.frontends.pytorch_calls import Calls
 from microtick.compiler.source import ModelFile
-from microtick.errors import ToolError, UsageError
+from microtick.errors import UsageError
+from microtick.system.extras import missing_extra
 
 
 def to_relax_module(file: ModelFile) -> Any:
@@ -16,8 +17,7 @@ def to_relax_module(file: ModelFile) -> Any:
         import torch
         import torch.ao.quantization.fx._decomposed  # PT2E's operators, which no file loads without
     except ImportError as error:
-        fix = 'install microtick\'s extra with: pip install ".[torch]"'
-        raise ToolError(f"{file.path} needs PyTorch", fix=fix, kind="missing_tool") from error
+        raise missing_extra("torch", "torch", f"reading {file.path}") from error
     from tvm.relax.frontend.torch import from_exported_program
 
     logging.getLogger("torch.export").setLevel(logging.ERROR)  # it logs a traceback, and raises

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from microtick.compiler.onnx_file import require_onnx
 from microtick.jobs.frontend import weights
 from microtick.jobs.frontend.recipe import Recipe
 from microtick.model import Recorded
+from microtick.system.extras import import_extra
 from microtick.system.files import write_atomically
 
 # The first that has STFT, and the version of the format that came with it.
@@ -41,9 +41,7 @@ class _Chain:
 
 def write_frontend(recipe: Recipe, path: Path) -> list[str]:
     """Gives notes for the user."""
-    require_onnx(f"writing {path}")
-    import onnx
-
+    onnx = import_extra("onnx", "onnx", f"writing {path}")
     helper, types, chain = onnx.helper, onnx.TensorProto, _Chain(onnx, "pcm")
     chain.then("real", "Cast", to=types.FLOAT)
     _add_spectrum(chain, recipe)

@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from microtick.errors import DeviceError, ToolError, UsageError
+from microtick.errors import DeviceError, UsageError
 from microtick.system import progress, worker
+from microtick.system.extras import missing_extra
 from microtick.system.locks import exclusive
 from microtick.targets.devices.any_port import AnyPort
 from microtick.targets.devices.device import Device, DeviceOptions
@@ -80,8 +81,7 @@ class LabgridPlace(Loader, Console):
 
     def _connect(self, held: ExitStack) -> str:
         if not importlib.util.find_spec("labgrid"):
-            fix = 'install microtick\'s extra with: pip install ".[labgrid]"'
-            raise ToolError("labgrid is not installed", fix=fix, kind="missing_tool")
+            raise missing_extra("labgrid", "labgrid", "a board on another computer")
         served = f"{__package__}.labgrid_worker:PLACE"
         self._worker = held.enter_context(worker.started(served, _RELEASE_LIMIT_S))
         _workers.add(self._worker)
