@@ -184,11 +184,10 @@ def test_a_built_folder_can_be_moved_and_generated_again_for_another_board(tmp_p
         assert measure(build_folder(folder)).firmware.board == board
 
 
-def test_definitions_and_include_folders_reach_the_model():
-    model = incrementing("if (STEP != 2 || sizeof TEXT != 6) arena[0] = 0;", "#include <deep.h>\n")
-    model.files["some dir/deep.h"] = "#define STEP TWO\n"
-    options = {"definitions": ("TWO=2", 'TEXT="a b\\\\c"'), "include_dirs": ("some dir",)}
-    assert measure(build(model, "host", **options)).self_check
+def test_definitions_reach_the_model():
+    model = incrementing("if (STEP != 2 || sizeof TEXT != 6) arena[0] = 0;")
+    definitions = ("STEP=2", 'TEXT="a b\\\\c"')
+    assert measure(build(model, "host", definitions=definitions)).self_check
 
 
 def test_a_failed_build_gives_the_first_error_and_the_log():

@@ -67,8 +67,6 @@ class FirmwareOptions:
     """These two are memory regions of the devicetree, as the user named them."""
     definitions: tuple[str, ...] = ()
     """NAME or NAME=VALUE, for the model's sources."""
-    include_dirs: tuple[str, ...] = ()
-    """For the model's sources, relative to the model folder."""
     console: ConsoleKind | None = None
     """In place of the one that Zephyr's board has chosen."""
     marker: Pin | None = None

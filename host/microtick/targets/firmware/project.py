@@ -34,9 +34,7 @@ class RenderedProject:
     """Text by path within the project."""
 
 
-def render_model_folder(
-    model: CompiledModel, definitions: tuple[str, ...] = (), include_dirs: tuple[str, ...] = ()
-) -> dict[str, str]:
+def render_model_folder(model: CompiledModel, definitions: tuple[str, ...] = ()) -> dict[str, str]:
     """The model's sources, as a CMake library and a Zephyr module."""
     needs = needs_of(model)
     context = {
@@ -45,7 +43,6 @@ def render_model_folder(
         "library": manifest.library_of(model.name),
         "sources": sorted(path for path in model.files if path.endswith(".c")),
         "definitions": definitions,
-        "include_dirs": include_dirs,
     }
     files = {**model.files, **render_tree("model", "", context)}
     if needs.libm:
@@ -106,7 +103,7 @@ def render_project(
     )
     files = {
         manifest.FILE: facts.to_text(),
-        **_under("model", render_model_folder(model, options.definitions, options.include_dirs)),
+        **_under("model", render_model_folder(model, options.definitions)),
         **board_folder(board),
         **render_tree("project", "", context),
         **render_tree(options.platform, "", context),

@@ -1,7 +1,6 @@
 """Waiting for the passes through an application's regions."""
 
 import json
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -11,7 +10,7 @@ from microtick.system import progress
 from microtick.system.process import last_lines
 from microtick.targets.devices import Device
 from microtick.targets.firmware import Image
-from microtick.targets.link.deadline import Deadline, Now
+from microtick.targets.link.deadline import Deadline
 from microtick.targets.link.messages import Progress, ReportAssembler, ReportChunk
 from microtick.targets.measure import clock_check, diagnosis, wraps
 from microtick.targets.measure.device_state import parse_device_state
@@ -31,11 +30,9 @@ class RegionTimes(Report):
     """How many of each the firmware keeps."""
 
 
-def measure_regions(
-    device: Device, image: Image | None, timeout_s: float | None, *, now: Now = time.monotonic
-) -> RegionTimes:
+def measure_regions(device: Device, image: Image | None, timeout_s: float | None) -> RegionTimes:
     """Ends when each region has its passes, or no more come. With `timeout_s`, only then."""
-    watch = Watch(device, image, now)
+    watch = Watch(device, image)
     with watch.adding_log(), progress.step("Waiting for the regions"):
         times = _last_report(watch, timeout_s)
     times = replace(times, log=watch.channel.decoder.log)
