@@ -265,7 +265,7 @@ class TestCache:
     def built(self, monkeypatch):
         """Grows by one with each build that runs to its end in this process."""
         builds, run = [], _Build.run
-        monkeypatch.setattr(_Build, "run", lambda self: builds.append(run(self)))
+        monkeypatch.setattr(_Build, "run", lambda self, **how: builds.append(run(self, **how)))
         return builds
 
     def test_overlapping_runs_build_once(self, built):
