@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from microtick.sources.reference_worker import packed, unpacked
+
 
 def run(model: bytes, job: dict[str, Any], samples: list[list[Any]]) -> list[list[NDArray[Any]]]:
     """A cut's name starts with its tensor's index."""
     from ai_edge_litert import schema_py_generated as schema
 
-    root = schema.ModelT.InitFromPackedBuf(model, 0)
+    root = unpacked(model, schema)
     _refuse_other_arithmetic(root, schema)
     graph, cuts = root.subgraphs[0], [int(name.split(":")[0]) for name in job["cuts"] or ()]
     count, outputs = len(graph.inputs), list(graph.outputs)
@@ -21,7 +23,7 @@ def run(model: bytes, job: dict[str, Any], samples: list[list[Any]]) -> list[lis
         if tensor.quantization and np.size(tensor.shape) == 1:
             tensor.quantization.quantizedDimension = 0
     graph.outputs = job["tensors"] or outputs
-    found = _run(root, model, [sample[:count] for sample in samples], job["stateful"])
+    found = _run(root, [sample[:count] for sample in samples], job["stateful"])
     if not cuts:
         return found
     # Whatever reads a cut gets a new input of the graph in its place.
@@ -30,26 +32,17 @@ def run(model: bytes, job: dict[str, Any], samples: list[list[Any]]) -> list[lis
     for operator in graph.operators:
         operator.inputs = [fed.get(index, index) for index in operator.inputs]
     graph.inputs, graph.outputs = [*graph.inputs, *fed.values()], cuts + outputs
-    pieces = _run(root, model, samples, job["stateful"])
+    pieces = _run(root, samples, job["stateful"])
     return [whole + each for whole, each in zip(found, pieces, strict=True)]
 
 
-def _run(
-    root: Any, model: bytes, samples: Sequence[Sequence[Any]], stateful: bool
-) -> list[list[NDArray[Any]]]:
-    import flatbuffers
+def _run(root: Any, samples: Sequence[Sequence[Any]], stateful: bool) -> list[list[NDArray[Any]]]:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    for buffer in root.buffers:
-        if buffer.offset > 1:  # stored after the flatbuffer
-            buffer.data = np.frombuffer(model, np.uint8, buffer.size, buffer.offset)
-            buffer.offset = buffer.size = 0
     graph, root.signatureDefs = root.subgraphs[0], None
     wanted = list(map(int, graph.outputs))
     graph.outputs = list(dict.fromkeys(wanted))
-    builder = flatbuffers.Builder()
-    builder.Finish(root.Pack(builder), b"TFL3")
-    content, interpreter, found = bytes(builder.Output()), None, []
+    content, interpreter, found = packed(root), None, []
     for sample in samples:
         if interpreter is None or stateful:
             interpreter = Interpreter(

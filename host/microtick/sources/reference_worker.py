@@ -5,10 +5,27 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+import flatbuffers
 import numpy as np
 from numpy.typing import NDArray
 
 Infer = Callable[[list[NDArray[Any]]], list[NDArray[Any]]]
+
+
+def unpacked(model: bytes, schema: Any) -> Any:
+    """A TFLite model as objects that can be changed, and `packed` again."""
+    root = schema.ModelT.InitFromPackedBuf(model, 0)
+    for buffer in root.buffers or ():
+        if buffer.offset > 1:  # stored after the flatbuffer
+            buffer.data = np.frombuffer(model, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+    return root
+
+
+def packed(root: Any) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(root.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def _tflite_micro(model: bytes, job: dict[str, Any]) -> Infer:
@@ -63,10 +80,9 @@ def _refuse_misread(model: bytes) -> None:
 
 def _with_wide_biases(model: bytes) -> bytes:
     """tflite-micro reads the bias of an int16 TRANSPOSE_CONV as int64, even where it is int32."""
-    import flatbuffers
     from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
-    root, types = schema.ModelT.InitFromPackedBuf(model, 0), schema.TensorType
+    root, types = unpacked(model, schema), schema.TensorType
     codes = [max(code.builtinCode, code.deprecatedBuiltinCode) for code in root.operatorCodes or ()]
     narrow = [
         (graph.tensors, operator)
@@ -78,10 +94,6 @@ def _with_wide_biases(model: bytes) -> bytes:
     ]
     if not narrow:
         return model
-    for buffer in root.buffers:
-        if buffer.offset > 1:  # stored after the flatbuffer
-            buffer.data = np.frombuffer(model, np.uint8, buffer.size, buffer.offset)
-            buffer.offset = buffer.size = 0
     for tensors, operator in narrow:
         bias, buffer = copy.copy(tensors[operator.inputs[3]]), schema.BufferT()  # it may be shared
         if (stored := root.buffers[bias.buffer].data) is None:
@@ -91,9 +103,7 @@ def _with_wide_biases(model: bytes) -> bytes:
         operator.inputs = [*operator.inputs[:3], len(tensors)]
         root.buffers.append(buffer)
         tensors.append(bias)
-    builder = flatbuffers.Builder()
-    builder.Finish(root.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    return packed(root)
 
 
 def _onnxruntime(model: bytes, job: dict[str, Any]) -> Infer:

@@ -8,6 +8,7 @@ import numpy as np
 from microtick.compiler.onnx_file import all_nodes, parse
 from microtick.compiler.source import ModelFile
 from microtick.model import Array, CompiledModel
+from microtick.sources.reference_worker import packed, unpacked
 
 _POST_PROCESS = b"TFLite_Detection_PostProcess"
 
@@ -50,11 +51,8 @@ def _of_onnx(file: ModelFile, model: CompiledModel, tensors: Sequence[int | str]
         if not is_padded or values.ndim != len(shape) or np.greater(values.shape, shape).any():
             return values
         missing = [(0, most - n) for n, most in zip(values.shape, shape, strict=True)]
-        return (
-            np.pad(values, missing, constant_values=-(values.dtype.kind == "i"))
-            if shape
-            else values
-        )
+        blank = -(values.dtype.kind == "i")
+        return np.pad(values, missing, constant_values=blank) if shape else values
 
     def mend(found: list[Array]) -> list[Array]:
         """The outputs come first, and with cuts once more at the end."""
@@ -69,11 +67,10 @@ def _of_onnx(file: ModelFile, model: CompiledModel, tensors: Sequence[int | str]
 
 def _of_detector(data: bytes, tensors: Sequence[int]) -> Asking:
     """tflite-micro needs the outputs' shapes in the file, and leaves unused rows as they were."""
-    import flatbuffers
     from flatbuffers import flexbuffers
     from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
-    root = schema.ModelT.InitFromPackedBuf(data, 0)
+    root = unpacked(data, schema)
     graph, is_shaped = root.subgraphs[0], True
     counters: dict[int, tuple[int, int]] = {}  # the tensor that counts its rows, and their number
     for operator in graph.operators:
@@ -90,9 +87,7 @@ def _of_detector(data: bytes, tensors: Sequence[int]) -> Asking:
         elif code.builtinCode == schema.BuiltinOperator.QUANTIZE and operator.inputs[0] in counters:
             counters[made[0]] = counters[operator.inputs[0]]
     if not is_shaped:
-        builder = flatbuffers.Builder()
-        builder.Finish(root.Pack(builder), b"TFL3")
-        data = bytes(builder.Output())
+        data = packed(root)
     wanted: list[int] = [*tensors] or list(map(int, graph.outputs))
     asked = wanted + [count for count, _ in counters.values()]
 
