@@ -19,7 +19,13 @@ from microtick.sources.inputs.dataset import Choice, Dataset, read_dataset
 from microtick.sources.inputs.given import Given
 from microtick.sources.inputs.inherited import inherited
 from microtick.sources.inputs.preparation import Preparation
-from microtick.sources.reference import BlindSpot, Expected, all_blind, blind_spots, expect_hops
+from microtick.sources.reference import (
+    BlindSpot,
+    Expected,
+    all_blind,
+    blind_spots,
+    expect_recordings,
+)
 from microtick.sources.reference.expected import seeded_samples
 from microtick.targets.firmware import Vectors
 
@@ -40,6 +46,10 @@ class Sample:
     @staticmethod
     def of_hops(hops: Sequence["Sample"]) -> "Sample":
         return replace(hops[-1], earlier=tuple(hops[:-1]))
+
+    @staticmethod
+    def of_recording(hops: Sequence[Array], expected: Sequence[Expected]) -> "Sample":
+        return Sample.of_hops([Sample((hop,), e) for hop, e in zip(hops, expected, strict=True)])
 
     @property
     def hops(self) -> tuple["Sample", ...]:
@@ -172,9 +182,10 @@ def sample_of_recording(compiled: Compiled, recording: Array) -> Sample:
     stream, reference = compiled.model.stream, compiled.reference
     assert stream and reference
     hops = hops_of(recording, stream, "the input")
-    expected = expect_hops(reference, stream, hops, cached=True)
-    last = Sample.of_hops([Sample((hop,), each) for hop, each in zip(hops, expected, strict=True)])
-    return replace(last, blind_spots=blind_spots(reference, expected))
+    [expected] = expect_recordings(reference, stream, [hops], cached=True)
+    return replace(
+        Sample.of_recording(hops, expected), blind_spots=blind_spots(reference, expected)
+    )
 
 
 def _led_in(window: Array, tensor: TensorInfo, stream: Stream) -> Array:

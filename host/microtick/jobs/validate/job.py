@@ -209,12 +209,7 @@ def _recordings(compiled: Compiled, data: Dataset) -> Iterator[Sample]:
     for number, recording in enumerate(data.inputs[0], 1):
         batch.append(stream.hops(recording))
         if sum(map(len, batch)) >= _BATCH_HOPS or number == len(data.names):
-            for hops, expected in zip(
-                batch, expect_recordings(reference, stream, batch), strict=True
-            ):
-                yield Sample.of_hops(
-                    [Sample((hop,), e) for hop, e in zip(hops, expected, strict=True)]
-                )
+            yield from map(Sample.of_recording, batch, expect_recordings(reference, stream, batch))
             batch = []
 
 

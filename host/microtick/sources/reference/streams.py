@@ -32,13 +32,6 @@ def reference_of_windows(
     return kind(source, replace(options, stream=None, stream_axis=None), whole)
 
 
-def expect_hops(
-    reference: Reference, stream: Stream, hops: Sequence[Array], *, cached: bool = False
-) -> list[Expected]:
-    """For runs on these inputs after a reset."""
-    return expect_recordings(reference, stream, [hops], cached=cached)[0]
-
-
 def expect_recordings(
     reference: Reference,
     stream: Stream,
