@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from microtick.cli import options
-from microtick.cli.common import FILE, emit, json_option, show_error, writable, write_output
+from microtick.cli.common import FILE, emit, json_option, show_error, write_output
 from microtick.errors import CheckError
 from microtick.system.quantities import parse_percent
 
@@ -20,9 +20,7 @@ from microtick.system.quantities import parse_percent
 @click.option(
     "--ignore-names", is_flag=True, help="Compare two single results, whatever their models."
 )
-@click.option(
-    "--markdown", type=FILE, metavar="FILE", callback=writable, help="Write a CI summary."
-)
+@options.markdown
 @json_option
 def command(
     old: Path,

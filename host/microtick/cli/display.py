@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -60,11 +60,8 @@ def showing_logs() -> Iterator[None]:
         logger.setLevel(level)
 
 
-@contextmanager
-def show_step(title: str, total: int | None) -> Iterator[Advance]:
-    show = _show_as_bar if sys.stderr.isatty() else _show_as_lines
-    with show(title, total) as advance:
-        yield advance
+def show_step(title: str, total: int | None) -> AbstractContextManager[Advance]:
+    return (_show_as_bar if sys.stderr.isatty() else _show_as_lines)(title, total)
 
 
 @contextmanager

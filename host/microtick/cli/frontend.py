@@ -5,7 +5,7 @@ from typing import Any, get_args, get_type_hints
 import click
 
 from microtick.cli import options
-from microtick.cli.common import FILE, emit, json_option, writable_model
+from microtick.cli.common import emit, json_option, writable_model
 from microtick.errors import UsageError
 from microtick.jobs.frontend.recipe import LIBRARIES, Kind, Recipe, recipe_of
 
@@ -43,10 +43,7 @@ def _option(name: str, help: str, default: object = None, least: int = 1) -> opt
 
 @click.command("frontend")
 @click.argument("kind", type=click.Choice(get_args(Kind), case_sensitive=False))
-@click.option(
-    "-o", "--output", type=FILE, metavar="FILE", required=True, callback=writable_model,
-    help="The .onnx file to write.",
-)  # fmt: skip
+@options.product(callback=writable_model, help="The .onnx file to write.")
 @_option("rate", "Samples a second.")
 @_option("window", "Samples in a frame.", least=2)
 @_option("hop", "Samples from one frame to the next.")

@@ -1,6 +1,7 @@
 """The flags of a command, from the table of options."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -74,10 +75,16 @@ def settings(given: Mapping[str, object]) -> Settings:
     return Settings.of({name: value for name, value in given.items() if value is not None})
 
 
-def output(*names: str, help: str, metavar: str = "FILE") -> Decorator:
-    return click.option(*names, type=FILE, metavar=metavar, callback=writable, help=help)
+def output(*names: str, help: str, metavar: str = "FILE", **more: Any) -> Decorator:
+    more.setdefault("callback", writable)
+    return click.option(*names, type=FILE, metavar=metavar, help=help, **more)
 
 
+product = partial(output, "-o", "--output", required=True)
+"""The file that a command is there to write."""
+
+
+markdown = output("--markdown", help="Write a CI summary.")
 save_outputs = output(
     "--save-outputs", metavar="FILE.npz", help="Store what the device computed, as output_0, ..."
 )
@@ -95,12 +102,8 @@ def max_accuracy_drop(default: str = "") -> Decorator:
 
 def result_files(command: Any) -> Any:
     """Those that `outcome.measure_each` writes."""
-    for flag in (
-        output("--markdown", help="Write a CI summary."),
-        output("--csv", help="Write a CSV row for each result."),
-        output("--junit", help="Write JUnit XML."),
-        json_option,
-        save_outputs,
-    ):
+    csv = output("--csv", help="Write a CSV row for each result.")
+    junit = output("--junit", help="Write JUnit XML.")
+    for flag in (markdown, csv, junit, json_option, save_outputs):
         command = flag(command)
     return command

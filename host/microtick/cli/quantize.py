@@ -12,13 +12,8 @@ from microtick.cli.common import FILE, emit, json_option, show_failure, writable
     "--data", required=True, help="What to calibrate on: a folder of samples, or an .npz."
 )
 @options.data("--test-data", help="What to judge both models on.  [default: the same samples]")
-@click.option(
-    "-o",
-    "--output",
+@options.product(
     "quantized",
-    type=FILE,
-    metavar="FILE",
-    required=True,
     callback=writable_model,
     help="A .tflite for a TFLite model, and otherwise an .onnx.",
 )

@@ -2,21 +2,14 @@ from pathlib import Path
 
 import click
 
-from microtick.cli.common import FILE, STDOUT, show, writable, write_output
+from microtick.cli import options
+from microtick.cli.common import FILE, STDOUT, show, write_output
 from microtick.system import progress
 
 
 @click.command("report")
 @click.argument("files", type=FILE, nargs=-1, required=True, metavar="RESULT.json...")
-@click.option(
-    "-o",
-    "--output",
-    type=FILE,
-    metavar="FILE.html",
-    required=True,
-    callback=writable,
-    help="The page to write.",
-)
+@options.product(metavar="FILE.html", help="The page to write.")
 def command(files: tuple[Path, ...], output: Path) -> None:
     """Write results as one self-contained HTML page."""
     with progress.step("Drawing"):

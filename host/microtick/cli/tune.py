@@ -3,21 +3,13 @@ from pathlib import Path
 import click
 
 from microtick.cli import options
-from microtick.cli.common import FILE, STDOUT, emit, json_option, writable
+from microtick.cli.common import FILE, STDOUT, emit, json_option
 from microtick.errors import UsageError
 
 
 @click.command("tune")
 @click.argument("model", type=FILE)
-@click.option(
-    "-o",
-    "--output",
-    type=FILE,
-    metavar="FILE",
-    required=True,
-    callback=writable,
-    help="The tuning log. One that exists is resumed.",
-)
+@options.product(help="The tuning log. One that exists is resumed.")
 @options.of("tune")
 @click.option(
     "--trials",
