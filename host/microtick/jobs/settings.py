@@ -4,7 +4,7 @@ Every pytest run imports this file, so it imports nothing heavy.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -345,17 +345,8 @@ class Settings:
         if places and not place:
             fix = f"add --place {board_names[0]}=PLACE"
             raise UsageError(f"no --place is for {board_names[0]}", fix=fix)
-        return DeviceOptions(
-            self.emulate,
-            self.port,
-            self.probe,
-            self.runner,
-            self.no_flash,
-            self.flash_command,
-            self.labgrid,
-            place,
-            self.console,
-        )
+        given = {each.name: getattr(self, each.name) for each in fields(DeviceOptions)}
+        return replace(DeviceOptions(**given), place=place)
 
     def named_workspace(self) -> "Workspace | None":
         from microtick.targets.firmware.workspace import workspace_at

@@ -28,6 +28,8 @@ class Device:
 
 @dataclass(frozen=True)
 class DeviceOptions:
+    """Each field is the option of that name."""
+
     emulate: bool = False
     port: str | None = None
     probe: str | None = None
