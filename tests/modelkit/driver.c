@@ -137,6 +137,18 @@ static int release(uint8_t *arena, size_t size)
 }
 #endif
 
+/* A frame of other values breaks off, and then the right one comes in calls of changing size. */
+static int feed(const struct test_case *test, void *arena, const uint8_t *frame, unsigned sample)
+{
+  const unsigned dropped = (test->rows + 1) / (2 + sample);
+  int status = test->feed(arena, 0, dropped, frame + (test->rows - dropped) * test->row_bytes);
+  for (unsigned row = 0, count = 1 + sample; row < test->rows; row += count) {
+    count = count % 5 + 1 < test->rows - row ? count % 5 + 1 : test->rows - row;
+    status |= test->feed(arena, row, count, frame + row * test->row_bytes);
+  }
+  return status;
+}
+
 int main(void)
 {
   const uint8_t *input = samples;
@@ -149,9 +161,10 @@ int main(void)
         memcpy(arena + span->offset, input, span->size);
         input += span->size;
       }
-      if (test->run(arena)) {
+      if ((test->feed && feed(test, arena, input, (unsigned)sample)) || test->run(arena)) {
         return 4;
       }
+      input += test->rows * test->row_bytes;
       for (const struct span *span = test->outputs; span->size; span++) {
         save(arena + span->offset, span->size);
       }

@@ -34,7 +34,7 @@ def _interface(graph):
 
 
 def _faults(graph):
-    known = {*graph.inputs, *graph.state}
+    known = {*graph.whole_inputs, *graph.lasting}
     for node in graph.nodes:
         for tensor in node.inputs:
             if tensor.data is None and tensor not in known:

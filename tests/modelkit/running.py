@@ -39,6 +39,7 @@ struct span { size_t offset, size; };
 struct test_case {
   void (*reset)(void *); int (*run)(void *); size_t arena_bytes; int samples;
   const struct span *inputs, *outputs;
+  int (*feed)(void *, unsigned, unsigned, const void *); unsigned rows, row_bytes;
 };
 extern const uint8_t samples[];
 __asm__(".pushsection .rodata\\nsamples: .incbin \\"inputs.bin\\"\\n.popsection");
@@ -60,7 +61,7 @@ def run_models(cases, folder, flags=(), compiler=None, board=None):
         sources.append(f"{model.name}.c")
     (folder / "cases.h").write_text(_cases_header(cases))
     (folder / "inputs.bin").write_bytes(
-        b"".join(x.tobytes() for _, samples in cases for sample in samples for x in sample)
+        b"".join(x for m, samples in cases for sample in samples for x in _in_order(m, sample))
     )
     (isa,) = {model.isa for model, _ in cases}
     if board:
@@ -120,15 +121,35 @@ def _gcc_file(name, *cpu):
     return Path(found.strip())
 
 
+def _in_order(model, sample):
+    """An input that is fed by rows comes last."""
+    taken = list(model.as_taken([x.tobytes() for x in sample]))
+    return [*taken[:n], *taken[n + 1 :], taken[n]] if (n := _fed(model)) is not None else taken
+
+
+def _fed(model):
+    return model.feed and model.feed.input
+
+
 def _cases_header(cases):
+    def feeding(m):
+        return f"{m.name}_feed, {m.feed.rows}, {m.feed.row_bytes}" if m.feed else "0, 0, 0"
+
     def spans(tensors):
         listed = "".join(f"{{{tensor.offset}, {tensor.nbytes}}}, " for tensor in tensors)
         return f"(const struct span[]){{{listed}{{0, 0}}}}"
 
     includes = "".join(f'#include "{model.name}.h"\n' for model, _ in cases)
+    includes += "".join(
+        f"static int {m.name}_feed(void *arena, unsigned first, unsigned count, const void *rows)"
+        f" {{ return {m.name}_feed_rows(arena, first, count, rows); }}\n"
+        for m, _ in cases
+        if m.feed
+    )
     rows = "".join(
         f"  {{{m.name}_reset, {m.name}_run, {m.arena_bytes}, {len(samples)},"
-        f" {spans(m.inputs)}, {spans(m.outputs)}}},\n"
+        f" {spans(t for n, t in enumerate(m.inputs) if n != _fed(m))}, {spans(m.outputs)},"
+        f" {feeding(m)}}},\n"
         for m, samples in cases
     )
     return f"{includes}{CASE_TYPES}static const struct test_case cases[] = {{\n{rows}}};\n"

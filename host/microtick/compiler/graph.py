@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 from microtick.compiler.builder import Operator
 from microtick.compiler.tensor import Tensor
-from microtick.model import Array, FixedInput, Frontend, Recorded, Stream
+from microtick.model import Array, FixedInput, Frontend, Recorded, RowFeed, Stream
+
+FED_BYTES = Tensor("bytes fed", (1,), "uint32")
+"""How far the frame has come, of an input that arrives by rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,17 @@ class Graph:
     ties_to_even: bool = True
     keeps_dead_channels: bool = False
     stream: Stream | None = None
+    feed: RowFeed | None = None
+    """Set where the first node writes an input, as its rows arrive."""
+
+    @property
+    def lasting(self) -> tuple[Tensor, ...]:
+        """What keeps its place in the arena between runs."""
+        return (*self.state, FED_BYTES) if self.feed else (*self.state,)
+
+    @property
+    def whole_inputs(self) -> list[Tensor]:
+        return [t for n, t in enumerate(self.inputs) if not self.feed or n != self.feed.input]
 
     def readers(self) -> defaultdict[Tensor, list[int]]:
         """For each tensor, the indices of the nodes that read it."""

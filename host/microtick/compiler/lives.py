@@ -38,13 +38,14 @@ class Lives:
         touched = [tuple(buffer.tensor for buffer in kernel.buffers) for kernel in kernels]
         touched = touched or [node.inputs + node.outputs for node in self.layers]
         self._end = len(touched)
-        self.first_layer = dict.fromkeys((*graph.state, *graph.inputs), -1)
+        self.first_layer = dict.fromkeys((*graph.lasting, *graph.whole_inputs), -1)
         self.last_layer = dict(self.first_layer)
         for layer, tensors in enumerate(touched):
             for owner in (self.owner(tensor) for tensor in tensors if tensor.data is None):
                 self.first_layer.setdefault(owner, layer)
                 self.last_layer[owner] = layer
-        self.last_layer |= dict.fromkeys(map(self.owner, (*graph.outputs, *graph.state)), self._end)
+        kept = *graph.outputs, *graph.lasting
+        self.last_layer |= dict.fromkeys(map(self.owner, kept), self._end)
 
     @cached_property
     def live_bytes(self) -> list[int]:

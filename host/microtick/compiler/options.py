@@ -47,3 +47,4 @@ class CompileOptions:
     stream: int | None = None
     """The new steps that each run takes, in place of a whole window."""
     stream_axis: int | None = None
+    feeds_rows: bool = False

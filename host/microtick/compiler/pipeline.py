@@ -1,17 +1,20 @@
 """A graph to a `CompiledModel`: optimise, plan the kernels and the arena, write the C."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from microtick.compiler.backend.c_files import render
 from microtick.compiler.backend.storage import ARENA_ALIGNMENT
+from microtick.compiler.chains.chain import pieces_of
+from microtick.compiler.chains.feed import with_feed
 from microtick.compiler.chains.fusion import Fused
 from microtick.compiler.chains.stage import Stage
 from microtick.compiler.graph import Graph, Node
 from microtick.compiler.index_inputs import index_counts
 from microtick.compiler.kernels.forest import on_longest_paths
 from microtick.compiler.kernels.schedule import Candidate
+from microtick.compiler.lives import Lives
 from microtick.compiler.operators.conv import Conv2D
 from microtick.compiler.operators.spectrum import Fourier, Spectrum
 from microtick.compiler.options import CompileOptions
@@ -25,7 +28,8 @@ from microtick.model.c_api import with_header
 
 
 def compile_graph(graph: Graph, name: str, sha256: str, options: CompileOptions) -> CompiledModel:
-    return compile_first_within([optimize(graph)], name, sha256, options)
+    graph = with_feed(optimize(graph)) if options.feeds_rows else optimize(graph)
+    return compile_first_within([graph], name, sha256, options)
 
 
 def compile_first_within(
@@ -95,7 +99,7 @@ def compile_plan(plan: Plan, name: str, sha256: str, core: Target) -> CompiledMo
         allocations=storage.allocations,
         macs=sum(layer.macs for layer in layers),
         stateful=bool(graph.state),
-        notes=graph.notes,
+        notes=(*graph.notes, *_why_whole(plan)),
         resident_weight_bytes=storage.copied_bytes(is_resident=True),
         staged_weight_bytes=storage.copied_bytes(is_resident=False),
         fixed_inputs=graph.fixed_inputs,
@@ -105,8 +109,24 @@ def compile_plan(plan: Plan, name: str, sha256: str, core: Target) -> CompiledMo
         rounding=max(getattr(node.op, "rounding", 0.0) for node in graph.nodes),
         ties_to_even=graph.ties_to_even,
         stream=graph.stream,
+        feed=graph.feed,
     )
-    return with_header(render(model, graph, kernels, storage, core))
+    pieces = pieces_of(plan.steps[0], storage.offsets) if graph.feed else None
+    return with_header(render(model, graph, kernels, storage, core, pieces))
+
+
+def _why_whole(plan: Plan) -> Iterator[str]:
+    if not plan.graph.feed:
+        return
+    first, lives = plan.steps[0], Lives(plan.graph)
+    if last := lives.last_layer.get((first.holds or [first])[0].node.outputs[0]):
+        reader = (
+            f"layer {last} ({lives.layers[last].label})" if lives.layers[last:] else "an output"
+        )
+        yield (
+            f"the input is fed by rows, and yet whole in the arena: {reader} needs it, and no "
+            "chain from the first layer gets there, or only with more arena"
+        )
 
 
 def signature(layer: Candidate) -> str:

@@ -13,6 +13,7 @@ from microtick.model.compiled import (
     Quantization,
     TensorInfo,
 )
+from microtick.model.feed import RowFeed
 from microtick.model.recorded import Recorded
 from microtick.model.stream import Stream
 from microtick.model.target import Isa, Pipeline, Target

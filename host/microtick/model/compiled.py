@@ -1,7 +1,7 @@
 """A compiled model as plain data, which can be cached and read without tvm."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from microtick.model.code import UserCode
+from microtick.model.feed import RowFeed
 from microtick.model.recorded import Recorded
 from microtick.model.stream import Stream
 from microtick.model.target import Isa
@@ -182,6 +183,16 @@ class CompiledModel:
     """How its format quantises a value that lies between two steps; else away from zero."""
     stream: Stream | None = None
     """Set where the input is one hop, and the rest of its window is state."""
+    feed: RowFeed | None = None
+    """Set where an input arrives by rows. That one has no place in the arena."""
+
+    def as_taken(self, inputs: Sequence[bytes]) -> tuple[bytes, ...]:
+        """The inputs of the model's file, each in the order in which the C takes its values."""
+        taken = list(inputs)
+        if feed := self.feed:
+            values = np.frombuffer(taken[feed.input], self.inputs[feed.input].dtype)
+            taken[feed.input] = values.reshape(feed.planes, -1).T.tobytes()
+        return tuple(taken)
 
     @property
     def unchained_layers(self) -> list[Layer]:

@@ -12,7 +12,8 @@ from microtick.compiler.backend.c_expression import Expressions
 from microtick.compiler.backend.c_function import c_body
 from microtick.compiler.backend.storage import Storage
 from microtick.compiler.builder import Kernel
-from microtick.compiler.graph import Graph
+from microtick.compiler.graph import FED_BYTES, Graph
+from microtick.compiler.operators.layout import compact
 from microtick.model import Array, CompiledModel, Layer, Target
 from microtick.model.c_api import c_float, c_type, fill_c
 from microtick.model.names import c_identifier
@@ -68,9 +69,17 @@ class ConstantPool:
 
 
 def render(
-    model: CompiledModel, graph: Graph, kernels: Sequence[Kernel], storage: Storage, core: Target
+    model: CompiledModel,
+    graph: Graph,
+    kernels: Sequence[Kernel],
+    storage: Storage,
+    core: Target,
+    pieces: tuple[int, Sequence[int]] | None = None,
 ) -> CompiledModel:
-    """With its files, short of the header, and the bytes of constants in them."""
+    """With its files, short of the header, and the bytes of constants in them.
+
+    An input that arrives by rows is copied in `pieces`: of so many bytes, to those offsets.
+    """
     pool, expressions = ConstantPool(), Expressions()
     functions: list[_Function] = []
     state: list[_Filling] = []
@@ -90,6 +99,8 @@ def render(
                 address = f"MT_AT({element}, {copy.offset})"
             const = "const " if buffer.role in ("input", "constant") else ""
             pointers.append(f"{const}{element} *{buffer.name} = {address};")
+        if pieces and not index:
+            places = pool.add(f"{model.name}_places", compact(np.array(pieces[1])))
         layer = replace(layer, weight_bytes=pool.nbytes - before)
         functions.append(_Function(name, layer, pointers, staged, c_body(kernel, expressions)))
     for index, (tensor, initial) in enumerate(graph.state.items()):
@@ -112,6 +123,8 @@ def render(
         "initialiser": _initialiser,
         "helpers": helpers,
     }
+    if pieces:
+        context |= {"piece_bytes": pieces[0], "places": places, "fed": storage.offsets[FED_BYTES]}
     files = {}
     for suffix in (".c", "_kernels.h", "_weights.h"):
         files[model.name + suffix] = fill_c(_TEMPLATES / f"model{suffix}.j2", model, **context)

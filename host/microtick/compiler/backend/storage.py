@@ -49,7 +49,7 @@ def assign_storage(
     """
     lives = Lives(graph, kernels, _updates_in_place(graph, kernels, outside))
     kinds: dict[Tensor, _Kind] = {lives.owner(tensor): "output" for tensor in graph.outputs}
-    kinds.update(dict.fromkeys(graph.state, "state"))
+    kinds.update(dict.fromkeys(graph.lasting, "state"))
     kinds.update(dict.fromkeys(graph.inputs, "input"))
     overreads: dict[Tensor, int] = {}
     for kernel in kernels:

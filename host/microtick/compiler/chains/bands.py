@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from microtick.compiler.builder import Buffer, KernelBuilder, Operator
+from microtick.compiler.chains.feed import Feed
 from microtick.compiler.chains.sweeps import resized, sweep_of
 from microtick.compiler.chains.totals import Totals, totals_of
 from microtick.compiler.cost import TILE_PIXELS
@@ -59,7 +60,11 @@ def cut(node: Node, rows: int, core: Target, owners: Mapping[Tensor, Tensor]) ->
     if len(node.outputs) > 1 or not node.inputs:
         return ()
     bands: Iterable[Band] = ()
-    if totals := totals_of(node, core):
+    if isinstance(node.op, Feed):
+        (count,), (fed,), step = node.inputs, node.outputs, node.op.piece_bytes
+        pieces = pairwise([*range(0, fed.nbytes, step), fed.nbytes])
+        bands = (Band(node, (Span.of(count), Span(fed, *ends))) for ends in pieces)
+    elif totals := totals_of(node, core):
         bands = _cut_totals(node, totals, rows, owners.get(node.inputs[0], node.inputs[0]))
     elif isinstance(node.op, (Conv2D, Pool2D, *_ELEMENTWISE, Concatenate, Pad)):
         bands = _cut_sweep(node, rows)

@@ -1,28 +1,32 @@
 """A chain as one operator: a loop over a table that says which band runs next, and on what."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from microtick.compiler.backend.c_call import define, define_layer, parameter
 from microtick.compiler.builder import Buffer, KernelBuilder, Operator
+from microtick.compiler.chains.feed import Feed
 from microtick.compiler.chains.stage import Stage
 from microtick.compiler.chains.timetable import Timetable, Turn
-from microtick.compiler.graph import Node
+from microtick.compiler.graph import FED_BYTES, Node
 from microtick.compiler.kernels.helpers import c_helpers
+from microtick.compiler.kernels.schedule import Candidate
 from microtick.compiler.operators.layout import compact
 from microtick.compiler.tensor import Tensor
 from microtick.model.c_api import c_type
 
 _LOOP = """({parameters})
-{{
-  for (const {entry} *turn = turns; turn != turns + {length}; turn += {width}) {{
+{{{prologue}
+  for (const {entry} *turn = {first}; turn != turns + {length}; turn += {width}) {{
     switch (turn[0]) {{
 {cases}
     }}
   }}
 }}"""
+_PART = """
+  const uint32_t part = (*{fed} + {piece_bytes} - 1) / {piece_bytes}; /* the pieces so far */"""
 _CASE = "    case {}:{}\n      {};\n      break;"
 
 
@@ -40,22 +44,35 @@ class Chain(Operator):
     def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         timetable, calls = self.timetable, _Calls(k, self.timetable, [*inputs, *outputs])
         in_order = sorted(timetable.turns, key=lambda turn: self.stages.index(turn.stage))
-        examples = {turn.band.node: turn for turn in in_order}
+        examples = {turn.band.node: turn for turn in in_order if turn.stage is not timetable.feeder}
         cases = {node: case for case, node in enumerate(examples, 1)}
-        rows = []
+        rows, parts = list[list[int]](), [0]
         for index, turn in enumerate(timetable.turns):
-            rows.append([cases[turn.band.node], *timetable.offsets(index)])
+            if turn.stage is timetable.feeder:
+                parts.append(len(rows))
+            else:
+                rows.append([cases[turn.band.node], *timetable.offsets(index)])
             rows += [[0, *slide] for slide in timetable.slides_after(index)]
         width = max(map(len, rows))
         table = k.constant("turns", compact(np.array([r + [0] * (width - len(r)) for r in rows])))
-        texts = [_CASE.format(0, "", calls.slide())] if len(rows) > len(timetable.turns) else []
+        texts = [_CASE.format(0, "", calls.slide())] if any(not r[0] for r in rows) else []
         for node, turn in examples.items():
             comment = f" /* the chain's layer {self.stages.index(turn.stage)} */"
             texts.append(_CASE.format(cases[node], comment, calls.band(turn)))
+        bounds = {"prologue": "", "first": "turns", "length": table.size}
+        if isinstance(feed := (first := self.stages[0].node).op, Feed):
+            count = next(buffer for buffer in inputs if buffer.tensor is FED_BYTES)
+            ends = k.constant("parts", compact(np.array([*parts, len(rows)]) * width))
+            calls.buffers |= dict.fromkeys([ends, count])
+            prologue = _PART.format(fed=count.name, piece_bytes=feed.piece_bytes)
+            bounds = {"prologue": prologue, "first": "turns + parts[part]"}
+            bounds["length"] = "parts[part + 1]"
+            if whole := [buffer for buffer in outputs if buffer.tensor in first.outputs]:
+                feed.define(k, [], whole)
         loop = _LOOP.format(
+            **bounds,
             parameters=", ".join(map(parameter, [table, *calls.buffers])),
             entry=c_type(table.dtype),
-            length=table.size,
             width=width,
             cases="\n".join(texts),
         )
@@ -64,6 +81,19 @@ class Chain(Operator):
         k.call(name, *(buffer.address() for buffer in (table, *calls.buffers)))
         for source in inputs:
             k.may_overwrite(source, timetable.lead(outputs[0].tensor, source.tensor))
+
+
+def pieces_of(first: Candidate, offsets: Mapping[Tensor, int]) -> tuple[int, list[int]]:
+    """From the layer that takes the rows: the bytes of a piece, and each one's place."""
+    node = (first.holds or [first])[0].node
+    (fed,), chain = node.outputs, first.node.op
+    if not isinstance(chain, Chain):
+        return fed.nbytes, [offsets[fed]]
+    assert isinstance(chain, Chain) and isinstance(node.op, Feed)
+    rows = (buffer.tensor for buffer in first.kernel.buffers if buffer.name == "rows")
+    start, table = offsets[fed if fed in offsets else next(rows)], chain.timetable
+    turns = (index for index, turn in enumerate(table.turns) if turn.stage is table.feeder)
+    return node.op.piece_bytes, [start + table.offsets(index)[-1] for index in turns]
 
 
 def chain_node(stages: Sequence[Stage], outputs: Sequence[Tensor]) -> Node:

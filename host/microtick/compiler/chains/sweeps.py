@@ -28,7 +28,7 @@ from microtick.compiler.operators.view import View
 from microtick.compiler.operators.window import Axis, Window
 from microtick.compiler.tensor import Tensor
 
-_ELEMENTWISE = (Binary, Conversion, Function, Lookup, Select)
+ELEMENTWISE = (Binary, Conversion, Function, Lookup, Select)
 # How many of the last axes each works along.
 _OWN_AXES = {Fourier: 2, L2Normalize: 1, LogSoftmax: 1, Softmax: 1, Softmax16: 1}
 _OWN_AXES |= {LayerNorm: 1, PreciseSoftmax: 1}
@@ -70,7 +70,7 @@ def sweep_of(node: Node, operand: Tensor, outer: int) -> Sweep | None:
     if isinstance(op, Reduction):
         return None if axis in op.axes else _of_reduction(node, op, axis)
     rank = len(operand.shape) - axis
-    if isinstance(op, _ELEMENTWISE) or rank > _OWN_AXES.get(type(op), rank):
+    if isinstance(op, ELEMENTWISE) or rank > _OWN_AXES.get(type(op), rank):
         return _of_alike(node, rank, operand.shape[axis])
     is_of_one_rank = len({len(tensor.shape) for tensor in node.inputs + node.outputs}) == 1
     if isinstance(op, Concatenate | Pad) and is_of_one_rank:

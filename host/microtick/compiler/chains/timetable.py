@@ -15,6 +15,7 @@ import numpy as np
 
 from microtick.compiler.builder import ceil_to
 from microtick.compiler.chains.bands import Band
+from microtick.compiler.chains.feed import Feed
 from microtick.compiler.chains.stage import WORD_BYTES, Stage
 from microtick.compiler.tensor import Tensor
 from microtick.model import Array
@@ -58,7 +59,11 @@ class Timetable:
 
         For a mere estimate, stages that are `alike` say what each needs, so that it is not built.
         """
+        self.feeder = stages[0] if isinstance(stages[0].node.op, Feed) else None
         self.turns = _take_turns(stages, outputs)
+        if feeder := self.feeder:  # rows that nothing reads still arrive
+            taken = sum(turn.stage is feeder for turn in self.turns)
+            self.turns += (Turn(feeder, band) for band in feeder.bands[taken:])
         self.alignment = max(stage.alignment for stage in alike or stages)
         self._uses: defaultdict[Tensor, list[_Use]] = defaultdict(list)
         needs = {s: like.scratch[1] for s, like in zip(stages, alike or stages, strict=True)}
@@ -104,6 +109,8 @@ class Timetable:
 
     def lead(self, output: Tensor, source: Tensor) -> int:
         """How far below an input an output must start, to overwrite only what has been read."""
+        if self.feeder:  # a frame may start again, on the same other inputs
+            return output.nbytes
         reads, writes = self._uses[source], self._uses[output]
         needed = np.full(len(self.turns), np.inf)
         np.minimum.at(needed, [use.turn for use in reads], [use.start for use in reads])

@@ -8,6 +8,7 @@ import numpy as np
 
 from microtick.compiler import cost
 from microtick.compiler.backend.storage import ARENA_ALIGNMENT
+from microtick.compiler.chains.feed import feed_first
 from microtick.compiler.graph import Graph
 from microtick.compiler.options import CompileOptions
 from microtick.compiler.planning.changes import Tuned, with_lavish_kernels, with_tuned_kernels
@@ -20,7 +21,7 @@ from microtick.compiler.planning.copies import (
 from microtick.compiler.planning.fusion import with_fusions
 from microtick.compiler.planning.order import leaner_order
 from microtick.compiler.planning.plan import Plan
-from microtick.compiler.planning.search import Search, Split
+from microtick.compiler.planning.search import WHOLE_FEED_CYCLES, Search, Split
 
 # Budgets that are tried between the least and the default's, and below one that the user gives.
 _RUNGS = 12
@@ -68,7 +69,7 @@ def _bound(limit_bytes: int | None) -> int:
 
 class Planner:
     def __init__(self, graph: Graph, chooser: Chooser) -> None:
-        self._orders = [graph, *filter(None, [leaner_order(graph)])]
+        self._orders = [feed_first(each) for each in (graph, leaner_order(graph)) if each]
         plain = (Plan.of(order, chooser, {}) for order in self._orders)
         self.default = with_fusions(min(plain, key=lambda plan: plan.arena_bytes))
         self._placed = functools.cache(lambda split: split.search.plan(split))
@@ -80,14 +81,21 @@ class Planner:
             if split.peak_bytes < least.arena_bytes:
                 least = min(least, self._placed(split), key=lambda plan: plan.arena_bytes)
         if least is self.default:
-            return least
+            return self.fastest_within(least.arena_bytes)
         return self._first_within(self._ladder, least.arena_bytes) or least
 
     def fastest_within(self, limit_bytes: int) -> Plan:
         if self.default.arena_bytes <= limit_bytes:
-            return self.default
+            return self._by_rows() if self.default.graph.feed else self.default
         near = [split for search in self._searches for split in _below(search, limit_bytes)]
         return self._first_within([*near, *self._ladder], limit_bytes) or self.least()
+
+    def _by_rows(self) -> Plan:
+        """The fastest that never holds the fed input whole, unless that takes more arena."""
+        limit = self.default.arena_bytes
+        near = (split for search in self._searches for split in _below(search, limit))
+        splits = [s for s in (*near, *self._ladder) if s.added_cycles < WHOLE_FEED_CYCLES / 2]
+        return self._first_within(splits, limit) or self.default
 
     def _first_within(self, splits: Sequence[Split], limit_bytes: int) -> Plan | None:
         hopeful = (split for split in splits if split.peak_bytes <= limit_bytes)

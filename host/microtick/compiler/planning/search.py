@@ -24,6 +24,8 @@ from microtick.compiler.tensor import Tensor
 _BAND_ROWS = (4, 2, 1)
 # Keeps the search in proportion to the model.
 _LONGEST_CHAIN = 32
+WHOLE_FEED_CYCLES = 1e12
+"""Counts against a split that gathers a fed input whole, which is then the last resort."""
 
 
 class Segment(NamedTuple):
@@ -73,6 +75,14 @@ class Search:
             segments = [*self._chains(stop)]
             if stop - 1 in reached:
                 segments += self._singles(stop - 1)
+            if (
+                self._graph.feed
+                and stop <= self._lives.last_layer[self._lives.layers[0].outputs[0]]
+            ):
+                segments = [
+                    s._replace(cycles=s.cycles + WHOLE_FEED_CYCLES * (not s.start))
+                    for s in segments
+                ]
             paths = ((reached[s.start][0] + s.cycles, s) for s in segments if s.start in reached)
             # Bytes take long to work out, so only those that could win are asked.
             for path in sorted(paths, key=lambda path: path[0]):
