@@ -71,8 +71,9 @@ def cost(chip, body, setup="", between=""):
     return Cycles(**{key: with_body[key] - without[key] for key in with_body})
 
 
-def per_pass(chip, body, setup="", end="subs.w r7, #1; bne.w 9b"):
+def per_pass(chip, body, setup="", end="subs.w r7, #1; bne.w 9b", offset=0):
     """The steady state of a loop around `body`, with the loop's own cycles."""
-    call = _caller(chip, setup, t_run=f".balign 32; 9: {body}; {end}")
+    start = ".balign 32; " + "nop; " * (offset // 2)
+    call = _caller(chip, setup, t_run=f"{start}9: {body}; {end}")
     _, few, many = (call("t_run", passes) for passes in (24, 16, 24))
     return Cycles(**{key: (many[key] - few[key]) / 8 for key in few})

@@ -34,6 +34,18 @@ def test_the_m0_plus_loses_every_wait_state_that_prefetch_does_not_hide(prefetch
 
 
 @pytest.mark.parametrize(
+    ("accelerated", "table", "measured"),
+    [(True, "r1", {9}), (True, "r3", {11}), (False, "r1", {13, 15}), (False, "r3", {17})],
+)
+def test_a_lookup_loop_takes_what_verified_libs_measured_on_a_g0b1(accelerated, table, measured):
+    lines = 4 if accelerated else 0
+    chip = chip_of("nucleo_g0b1re", prefetch=accelerated, instruction_cache_lines=lines)
+    lookup = f"ldrb r4, [r0]; adds r0, #1; eors r4, r2; ldrb r5, [{table}, r4]"
+    end = "subs r7, #1; bne 9b"
+    assert {per_pass(chip, lookup, end=end, offset=at).total for at in (2, 6)} == measured
+
+
+@pytest.mark.parametrize(
     ("body", "on_m3", "on_m4"),
     [
         ("mul r4, r4, r5; mla r4, r4, r5, r6", 3, 2),

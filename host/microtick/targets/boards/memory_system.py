@@ -71,6 +71,7 @@ class MemorySystem(Table):
     instruction_cache_lines: _Lines = 0
     data_cache_lines: _Lines = 0
     prefetch: bool = False
+    one_buffer: bool = False
     read_overhead_cycles: _Cycles = 0
 
     wait_states_at_mhz: dict[Annotated[int, Field(gt=0)], _Cycles] = Field(default_factory=dict)

@@ -60,7 +60,7 @@ class Counts(ctypes.Structure):
 class FlashConfig(ctypes.Structure):
     _fields_ = (
         *_each(ctypes.c_uint32, "start size wait_states word_shift line_shift"),
-        *_each(ctypes.c_uint32, "instruction_lines data_lines prefetch"),
+        *_each(ctypes.c_uint32, "instruction_lines data_lines prefetch one_buffer"),
         *_each(ctypes.c_uint32, "setup_cycles hold_cycles ahead_cycles"),
     )
 

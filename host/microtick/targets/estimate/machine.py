@@ -121,6 +121,7 @@ def _memory(chip: Chip, image: BareImage, data_tcm: range) -> hook.MemoryConfig:
             instruction_lines=memory.instruction_cache_lines,
             data_lines=memory.data_cache_lines,
             prefetch=memory.prefetch,
+            one_buffer=memory.one_buffer,
             setup_cycles=xip.setup_cycles if xip else 0,
             hold_cycles=xip.hold_cycles if xip else 0,
             ahead_cycles=xip.cycles_for(xip.read_ahead_bytes) if xip else 0,

@@ -23,4 +23,4 @@ def _with_stages(stages: int, checked: str) -> CoreModel:
 
 
 M0 = _with_stages(3, "not checked on networks, and off by 0.5% on assembly routines")
-M0_PLUS = _with_stages(2, "not checked against counts of a Cortex-M0+")
+M0_PLUS = _with_stages(2, "not checked on networks, and off by 0.1% on loops on an STM32G0B1")

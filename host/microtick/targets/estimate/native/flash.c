@@ -117,6 +117,13 @@ int64_t flash_load(struct flash *flash, uint32_t address, int64_t time)
 {
     const uint32_t word = word_at(flash, address);
 
+    if (word != NO_WORD && flash->config.one_buffer) {
+        const bool is_buffered = word == flash->code.current_word;
+
+        /* The bus carries the load a cycle after the fetch, and the code's word is lost to it. */
+        flash->code.current_word = word;
+        return is_buffered ? time : read_array(flash, word, time + 1) - 1;
+    }
     if (word == NO_WORD || word == flash->data.current_word ||
         use_word(flash, &flash->data, word)) {
         return time;

@@ -17,6 +17,7 @@ struct flash_config {
     uint32_t line_shift; /* log2 of the words in a cache line */
     uint32_t instruction_lines, data_lines;
     uint32_t prefetch;
+    uint32_t one_buffer; /* for code and data, which come by one bus */
     /* Of a serial flash: to start a burst, how long one stays open, and how far it runs ahead. */
     uint32_t setup_cycles, hold_cycles, ahead_cycles;
 };

@@ -30,10 +30,14 @@ static void fetch_in_background(struct pipeline *p, uint32_t last, bool after_br
     s->previous_start = p->now;
 }
 
-/* With a single bus, each wait state of a fetch is lost. It runs one word ahead. */
-static void fetch_in_step(struct pipeline *p, uint32_t last)
+/* With a single bus, each wait state of a fetch is lost. It runs a halfword ahead for each
+ * stage before the last. */
+static void fetch_in_step(struct pipeline *p, uint32_t last_byte)
 {
-    for (; p->next_fetch <= last + 1; p->next_fetch++) {
+    const uint32_t last = last_byte / FETCH_BYTES;
+    const uint32_t furthest = (last_byte + 2 * p->setup.rules.fetch_ahead) / FETCH_BYTES;
+
+    for (; p->next_fetch <= furthest; p->next_fetch++) {
         const int lead = p->next_fetch <= last ? p->setup.rules.fetch_ahead : 0;
         const int64_t done = memory_fetch(&p->memory, p->next_fetch * FETCH_BYTES, p->now - lead);
 
@@ -113,7 +117,7 @@ static void wait_for_fpu(struct pipeline *p, const struct instruction *in)
 void single_issue(struct pipeline *p, uint32_t address, const struct instruction *in, bool skipped)
 {
     const bool after_branch = address != p->next_address;
-    const uint32_t last_word = (address + in->size - 1) / FETCH_BYTES;
+    const uint32_t last_byte = address + in->size - 1;
 
     if (skipped) {
         in = as_nop(in);
@@ -122,9 +126,9 @@ void single_issue(struct pipeline *p, uint32_t address, const struct instruction
         refill(p, address, in->size);
     }
     if (p->setup.rules.fetch_halts_core) {
-        fetch_in_step(p, last_word);
+        fetch_in_step(p, last_byte);
     } else {
-        fetch_in_background(p, last_word, after_branch);
+        fetch_in_background(p, last_byte / FETCH_BYTES, after_branch);
     }
     if (in->uses_fpu) {
         wait_for_fpu(p, in);
