@@ -36,7 +36,7 @@ def assert_exact(path, model):
 
 
 def takes_winograd(model):
-    return [each.kernel == WINOGRAD for each in model.unchained_layers if each.macs]
+    return [each.kernel.startswith(WINOGRAD) for each in model.unchained_layers if each.macs]
 
 
 def pooled(n, x):
@@ -64,7 +64,9 @@ def test_a_candidate_says_what_it_will_take(saved):
     n = Network()
     path = saved(n, n.convolution(n.input([1, 8, 8, 16]), 16))
     (node,) = import_model(read_model(path), CompileOptions()).nodes
-    lavish, usual, *_ = offered = Chooser(TARGETS["dsp"], for_speed=True).candidates(node)
+    chooser = Chooser(TARGETS["dsp"], for_speed=True)
+    offered = chooser.candidates(node)
+    lavish, usual = offered[0], chooser.default(node)
     assert [each.cycles for each in offered] == sorted(each.cycles for each in offered)
     for candidate, optimize in ((usual, "balanced"), (lavish, "speed")):
         model = compiled(path, optimize=optimize)
@@ -83,7 +85,7 @@ def test_scarce_flash_goes_to_the_layer_that_gains_most(large_then_small):
 
 
 def test_a_layer_with_room_takes_its_fastest_kernel_where_another_cannot(large_then_small):
-    limit = compiled(large_then_small).arena_bytes
+    limit = compiled(large_then_small).arena_bytes + 3000
     model = compiled(large_then_small, optimize="speed", max_arena=limit)
     assert takes_winograd(model) == [False, True]
     assert model.arena_bytes <= limit

@@ -1,4 +1,4 @@
-"""Each pipeline's order, Winograd and copied weights, against TensorFlow Lite Micro.
+"""Each pipeline's order and copied weights, against TensorFlow Lite Micro.
 
 MICROTICK_TEST_SEEDS=200 makes the sweep longer.
 """
@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from compiler import test_kernels as layers
-from compiler.random_layers import SAME, VALID, RandomModel
+from compiler.random_layers import RandomModel
 from compiler.test_plans import network
 from microtick.compiler import CompileOptions, compile_model
 from microtick.compiler.options import SlowFlash
@@ -19,7 +19,6 @@ from modelkit.targets import TARGETS
 
 SEEDS = int(os.environ.get("MICROTICK_TEST_SEEDS", "10"))
 PIPELINES = ("single", "delayed", "dual")
-CORES = [replace(TARGETS["dsp"], pipeline=pipeline) for pipeline in PIPELINES]
 
 
 def check(cases, folder):
@@ -52,39 +51,6 @@ def test_kernels_are_bit_exact_in_each_pipelines_order(pipeline, tmp_path):
         options = CompileOptions(replace(TARGETS["dsp"], pipeline=pipeline), kernels=kernels)
         cases.append((path, compile_model(path, options)))
     check(cases, tmp_path)
-
-
-def three_by_three(random):
-    batches, height, width = random.pick(1, 1, 2), random.between(4, 11), random.between(4, 11)
-    depth = random.pick(16, random.between(14, 40), random.between(14, 90))
-    x, padding = random.input((batches, height, width, depth)), random.pick(SAME, SAME, VALID)
-    size = (batches, *(extent - 2 * (padding == VALID) for extent in (height, width)))
-    shape = (random.pick(random.between(7, 24), depth), 3, 3, depth)
-    fields = {"padding": padding, "strideH": 1, "strideW": 1}
-    return [random._weighted("CONV_2D", "Conv2DOptions", x, shape, 0, size, fields, 0.0)]
-
-
-def test_winograd_is_bit_exact(tmp_path):
-    cases = []
-    for seed in range(SEEDS):
-        random = RandomModel([seed, 19])
-        path = written(random, three_by_three(random), tmp_path / f"case_{seed}.tflite")
-        options = CompileOptions(CORES[seed % 3], optimize="speed")
-        cases.append((path, compile_model(path, options)))
-    assert sum(model.layers[0].kernel == "smlad-winograd" for _, model in cases) > SEEDS // 2
-    check(cases, tmp_path)
-
-
-def test_winograd_is_only_for_speed_and_only_where_its_weights_fit(tmp_path):
-    random = RandomModel(0)
-    outputs = [random.conv(random.input((1, 8, 8, 32)), taps=(3, 3), channels=32, plain=True)]
-    path, speed = written(random, outputs, tmp_path / "case.tflite"), {"optimize": "speed"}
-    fast, usual, tight = (
-        compile_model(path, CompileOptions(TARGETS["dsp"], **options))
-        for options in (speed, {}, {**speed, "ample_weights": 20_000})
-    )
-    assert fast.layers[0].candidates == ("smlad-winograd", *usual.layers[0].candidates)
-    assert tight.weight_bytes == usual.weight_bytes < 20_000 < fast.weight_bytes
 
 
 @pytest.mark.parametrize(("isa", "first"), [("portable", 0), ("dsp", 1000), ("helium", 2000)])

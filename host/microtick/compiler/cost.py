@@ -42,8 +42,10 @@ SMLAD_STEP_CYCLES = {
 }
 """For two taps of a block of (pixels, channels), with the wait for flash."""
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
-# For each tile of Winograd's: of an input channel, an output channel, and a pair of the two.
-_TRANSFORM_CYCLES, _FINISH_CYCLES, _PRODUCTS_CYCLES = 60, 112, 20.7
+# Of Winograd's: a step of eight sums, and its wait for a word of weights.
+_WINOGRAD_STEP_CYCLES, _WINOGRAD_WAIT_CYCLES = 16.5, 2
+# By the axes that it transforms: for a sum, and for a word of inputs. Then for an output.
+_SUM_CYCLES, _WORD_CYCLES, _FINISH_CYCLES = {1: 3, 2: 6}, {1: 9.5, 2: 14.5}, 13
 
 # The table, the call, and fetching code that the band before has pushed out of the cache.
 _BAND_CYCLES = 300
@@ -83,10 +85,13 @@ def smlad_cycles(op: Conv2D, steps: int, pixels: int, channels: int) -> float:
     return op.groups * (whole * tile(pixels) + (tile(rest) if rest else 0) + gathering)
 
 
-def winograd_cycles(op: Conv2D, tiles: int) -> float:
-    depth = ceil_to(op.input_channels, 4)
-    per_filter = depth * _PRODUCTS_CYCLES + _FINISH_CYCLES
-    return tiles * (op.output_channels * per_filter + depth * _TRANSFORM_CYCLES)
+def winograd_cycles(
+    filters: int, block: int, sums: int, steps: int, outputs: int, words: int, *, axes: int
+) -> float:
+    """For a tile of `words`, whose `sums` give its `outputs`, for `block` filters at a time."""
+    products = steps * (_WINOGRAD_STEP_CYCLES + _WINOGRAD_WAIT_CYCLES * block) / 8
+    per_filter = sums * (products + _SUM_CYCLES[axes]) + outputs * _FINISH_CYCLES
+    return ceil_to(filters, block) * per_filter + words * _WORD_CYCLES[axes]
 
 
 def banding_cycles(core: Target, node: Node, bands: Sequence[Node], slid_bytes: int) -> float:

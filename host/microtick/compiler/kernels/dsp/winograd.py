@@ -1,115 +1,147 @@
-"""int8 3x3 convolution by Winograd's F(2x2, 3x3): 16 products for a tile of 2x2 outputs, not 36.
+"""int8 convolution by Winograd's minimal filtering: 4x4 outputs take 36 products, not 144.
 
-The filters' transform has halves in it, so it is doubled along each axis. All values are then
-integers that fit an int16, and the result is exactly four times the sum. Whatever overflows on the
-way cancels, so only that result has to fit 32 bits. The filters take 32 bytes for 9.
+Smaller tiles, and fewer at once, take less flash and scratch. Those of one row suit any band.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 from tvm import tirx
 
-from microtick.compiler.builder import Buffer, KernelBuilder, cast, ceil_to
-from microtick.compiler.cost import winograd_cycles
+from microtick.compiler.builder import Buffer, KernelBuilder
 from microtick.compiler.fixed_point import INT32_MAX
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.dsp.requantize import Requantizer
-from microtick.compiler.kernels.dsp.winograd_products import (
-    BLOCK,
-    POSITIONS,
-    SUM_WORDS,
-    TILES,
-    WinogradProducts,
-)
+from microtick.compiler.kernels.dsp.winograd_products import WinogradProducts
+from microtick.compiler.kernels.dsp.winograd_tiles import SUMS, Tiling, Transform
 from microtick.compiler.kernels.helpers import c_helpers
 from microtick.compiler.kernels.integer_conv import IntegerConv
 from microtick.compiler.kernels.patches import unravelled
 from microtick.compiler.kernels.schedule import Schedule
-from microtick.compiler.operators.window import Window
 from microtick.model import Array
 
-_DOUBLED_FILTER_TRANSFORM = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]])
+# Along the rows and the columns.
+_POINTS = (6, 6), (4, 6), (1, 6), (4, 4), (1, 4)
 
 
 def offer(node: Node) -> Iterator[Schedule]:
     conv = IntegerConv.of(node)
-    if not conv or conv.op.groups > 1 or conv.channels < BLOCK:
+    if not conv or conv.op.groups > 1:
         return
-    axes = conv.op.window.rows, conv.op.window.columns
-    if any(
-        (axis.taps, axis.stride, axis.dilation) != (3, 1, 1) or axis.outputs < 2 for axis in axes
-    ):
-        return
-    fits = 4 * 128 * np.abs(conv.weights.astype(np.int64)).sum(axis=1).max() <= INT32_MAX
-    if fits and (requantizer := Requantizer.cheapest(conv)):
-        tiles = ceil_to(int(np.prod(_tile_shape(conv.op.window))), TILES)
-        cycles = winograd_cycles(conv.op, tiles)
-        yield Schedule("smlad-winograd", partial(_write, requantizer), cycles)
+    found = [(tiling.cycles(conv.channels), tiling) for tiling in _tilings(conv)]
+    if found and (requantizer := Requantizer.cheapest(conv)):
+        for cycles, tiling in sorted(found, key=lambda each: each[0]):
+            yield Schedule(_name(tiling), partial(_write, requantizer, tiling), cycles)
 
 
-def _tile_shape(window: Window) -> tuple[int, int, int]:
-    """Where the outputs are odd, the last tile moves back to be whole."""
-    return window.batches, -(-window.rows.outputs // 2), -(-window.columns.outputs // 2)
+def _tilings(conv: IntegerConv) -> Iterator[Tiling]:
+    """Those that are exact for every input."""
+    window = conv.op.window
+    largest = 128 * int(np.abs(conv.weights.astype(np.int64)).sum(axis=1).max())
+    for points, tiles in product(_POINTS, (4, 2)):
+        rows, columns = map(Transform, (window.rows, window.columns), points)
+        tiling = Tiling(rows, columns, window.batches, conv.op.input_channels, tiles)
+        suits = rows.is_possible and columns.is_possible and conv.channels >= tiling.block
+        if suits and largest << tiling.shift <= INT32_MAX and _weights_fit(conv, tiling):
+            yield tiling
 
 
-def _packed(requantizer: Requantizer) -> Array:
-    """Per block: its weights by position, step and channel, and each channel's constants."""
-    conv, transform = requantizer.conv, _DOUBLED_FILTER_TRANSFORM
+def _name(tiling: Tiling) -> str:
+    size = f"-{tiling.rows.outputs}x{tiling.columns.outputs}{'-lean' * (tiling.tiles == 2)}"
+    return "smlad-winograd" + size * (size != "-2x2")
+
+
+def _weights_fit(conv: IntegerConv, tiling: Tiling) -> bool:
+    gains = (np.abs(each.of_filter).sum(axis=1).max() for each in (tiling.rows, tiling.columns))
+    bound = np.prod([*gains]) * np.abs(conv.weights.astype(np.int64)).max()
+    return bool(bound < 2**15 or np.abs(_transformed(conv, tiling)).max() < 2**15)
+
+
+def _transformed(conv: IntegerConv, tiling: Tiling) -> Array:
+    """(filters, positions and the taps that they add up, input channels)"""
     filters = conv.weights.reshape(conv.op.weights.shape).astype(np.int64)
-    transformed = np.einsum("iy,kyxc,jx->kijc", transform, filters, transform, optimize=True)
-    padded = np.pad(transformed, [(0, 0)] * 3 + [(0, -conv.op.input_channels % 4)])
+    order = "kjic" if tiling.rows.points == 1 else "kijc"
+    operands = tiling.rows.of_filter, filters, tiling.columns.of_filter
+    return np.asarray(np.einsum(f"iy,kyxc,jx->{order}", *operands, optimize=True))
+
+
+def _packed(requantizer: Requantizer, tiling: Tiling) -> Array:
+    """Per block: its weights by position, step and channel, and each channel's constants."""
+    conv = requantizer.conv
+    padded = np.pad(_transformed(conv, tiling), [(0, 0)] * 3 + [(0, -tiling.depth % 4)])
     # SXTB16 pairs bytes 0 and 2, then 1 and 3.
     pairs = padded.reshape(conv.channels, -1, 2, 2).swapaxes(2, 3).reshape(conv.channels, -1, 2)
     words = pairs[..., 0] & 0xFFFF | pairs[..., 1] << 16
     constants = np.array([requantizer.constants(channel) for channel in range(conv.channels)])
-    blocks = conv.blocks(BLOCK, moves_back=True)
+    blocks = conv.blocks(tiling.block, moves_back=True)
     parts = words[blocks].swapaxes(1, 2), constants[blocks]
     return np.hstack([part.reshape(len(blocks), -1) for part in parts]).astype(np.uint32)
 
 
 def _write(
-    requantizer: Requantizer, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
+    requantizer: Requantizer,
+    tiling: Tiling,
+    k: KernelBuilder,
+    inputs: Sequence[Buffer],
+    outputs: Sequence[Buffer],
 ) -> None:
     (source,), (target,), conv = inputs, outputs, requantizer.conv
-    window, depth = conv.op.window, conv.op.input_channels
-    rows, columns, shape = window.rows, window.columns, _tile_shape(window)
-    count, steps = int(np.prod(shape)), ceil_to(depth, 4) // 2
+    window, rows, columns, depth = conv.op.window, tiling.rows, tiling.columns, tiling.depth
+    count, pixel = int(np.prod(tiling.shape)), tiling.pixel_steps * tiling.tiles
     k.require(c_helpers("dsp/intrinsics.h"))
     k.require(c_helpers("dsp/winograd.h"))
-    routine = WinogradProducts(requantizer, steps).define(k)
-    filters = k.constant("filters", _packed(requantizer))
-    padding = k.constant("padding", np.full(2 * steps, conv.input_zero, np.int8))
-    tiles = k.scratch("tiles", (POSITIONS, steps, TILES), "int32")
-    work = k.scratch("work", (SUM_WORDS + TILES,), "int32")
-    with k.loop("group", -(-count // TILES)) as group:
-        with k.loop("slot", TILES) as slot:
+    routine = WinogradProducts(requantizer, tiling).define(k)
+    filters = k.constant("filters", _packed(requantizer, tiling))
+    padding = k.constant("padding", np.full(columns.inputs * depth + 3, conv.input_zero, np.int8))
+    tiles = k.scratch("tiles", (rows.inputs, columns.inputs, pixel), "int32")
+    sums = SUMS * tiling.positions
+    work = k.scratch("work", (sums + tiling.tiles * rows.outputs,), "int32")
+    # Rows that are not transformed lie side by side, as one sum's steps.
+    pitches = (pixel, rows.inputs * pixel) if rows.points == 1 else (columns.inputs * pixel, pixel)
+    read = columns.axis.position(columns.starts[:, None], np.arange(columns.inputs))
+    edges = ((read < 0) | (read >= columns.axis.size)).any(axis=0) @ 2 ** np.arange(columns.inputs)
+    with k.loop("group", tiling.groups) as group:
+        with k.loop("slot", tiling.tiles) as slot:
             # The last group is filled up with its last tile.
-            tile = k.let("tile", tirx.min(group * TILES + slot, count - 1))
-            n, tile_row, tile_column = unravelled(k, tile, shape) if count > 1 else (0, 0, 0)
-            y = k.let("oy", tirx.min(2 * tile_row, rows.outputs - 2))
-            x = k.let("ox", tirx.min(2 * tile_column, columns.outputs - 2))
-            work[SUM_WORDS + slot] = window.output_pixel(n, y, x) * conv.channels
-            image = source.address(window.input_pixel(n, 0, 0) * depth)
-            numbers = rows.position(y), columns.position(x), rows.size, columns.size, depth
-            addresses = image, padding.address(), tiles.address(slot)
-            k.call("mt_winograd_rows", *addresses, *(cast(each, "int32") for each in numbers))
-        k.call("mt_winograd_columns", tiles.address(), cast(tiles.size // 4, "int32"))
+            tile = k.let("tile", tirx.min(group * tiling.tiles + slot, count - 1))
+            n, *place = unravelled(k, tile, tiling.shape) if count > 1 else (0, 0, 0)
+            y, x = (
+                k.let(name, tirx.min(index * each.outputs, int(each.starts[-1])))
+                for name, index, each in zip(("oy", "ox"), place, (rows, columns), strict=True)
+            )
+            for row in range(rows.outputs):
+                first = window.output_pixel(n, y + row, x) * conv.channels
+                work[sums + slot * rows.outputs + row] = first
+            with k.loop("row", rows.inputs) as row:
+                iy, ix = k.let("iy", rows.axis.position(y, row)), columns.axis.position(x)
+                image = source.address(window.input_pixel(n, 0, 0) * depth)
+                addresses = image, padding.address(), tiles.address(row * pitches[0] + slot)
+                numbers = iy, ix, rows.axis.size, columns.axis.size, depth, int(edges)
+                k.call(
+                    "mt_winograd_row",
+                    *addresses,
+                    *numbers,
+                    columns.points,
+                    tiling.tiles,
+                    pitches[1],
+                )
+        if rows.points > 1:
+            k.call("mt_winograd_columns", tiles.address(), rows.points, pitches[0])
         k.call(routine, *(buffer.address() for buffer in (tiles, filters, work, target)))
     k.overreads(source, -depth % 4)
-    k.may_overwrite(source, _lead(conv))
+    k.may_overwrite(source, _lead(conv, tiling))
 
 
-def _lead(conv: IntegerConv) -> int:
+def _lead(conv: IntegerConv, tiling: Tiling) -> int:
     """No group of tiles may write over what a later one has yet to read."""
-    window = conv.op.window
-    rows, columns = window.rows, window.columns
-    n, y, x = np.indices(_tile_shape(window)).reshape(3, -1)
-    y, x = np.minimum(2 * y, rows.outputs - 2), np.minimum(2 * x, columns.outputs - 2)
-    corner = np.maximum(rows.position(y), 0), np.maximum(columns.position(x), 0)
-    starts = window.input_pixel(n, *corner) * conv.op.input_channels
-    ends = (window.output_pixel(n, y + 1, x + 1) + 1) * conv.channels
-    written = np.maximum.accumulate(ends)[TILES - 1 : -1 : TILES]
-    needed = np.minimum.accumulate(starts[::-1])[::-1][TILES::TILES]
+    window, rows, columns, tiles = conv.op.window, tiling.rows, tiling.columns, tiling.tiles
+    n, y, x = np.indices(tiling.shape).reshape(3, -1)
+    y, x = rows.starts[y], columns.starts[x]
+    corner = np.maximum(rows.axis.position(y), 0), np.maximum(columns.axis.position(x), 0)
+    starts = window.input_pixel(n, *corner) * tiling.depth
+    ends = window.output_pixel(n, y + rows.outputs - 1, x + columns.outputs) * conv.channels
+    written = np.maximum.accumulate(ends)[tiles - 1 : -1 : tiles]
+    needed = np.minimum.accumulate(starts[::-1])[::-1][tiles::tiles]
     return int(np.max(written - needed, initial=0))
