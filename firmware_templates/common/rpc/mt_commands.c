@@ -44,6 +44,65 @@ static bool lies_within(uint32_t offset, size_t size, uint32_t limit)
     return offset <= limit && size <= limit - offset;
 }
 
+#ifdef MT_FED_INPUT
+#include "mt_feed.h"
+
+#define HELD_ROWS (MT_KEEPS_INPUTS ? MT_ROW_COUNT : MT_ROWS_PER_CALL)
+#define IS_FED(index) ((index) == MT_FED_INPUT)
+
+/* Without room for a frame, rows are fed as they arrive. Their time counts for the next run. */
+static struct {
+    __attribute__((aligned(8))) uint8_t bytes[HELD_ROWS * MT_ROW_BYTES];
+    uint64_t elapsed;
+    enum mt_status status;
+} rows;
+
+static void take_rows(uint32_t offset, const uint8_t *data, size_t size)
+{
+    if (offset == 0) {
+        rows.elapsed = 0;
+        rows.status = MT_OK;
+    }
+    while (size--) {
+        const uint32_t first = offset / sizeof(rows.bytes) * HELD_ROWS;
+
+        rows.bytes[offset++ % sizeof(rows.bytes)] = *data++;
+        if (!MT_KEEPS_INPUTS &&
+            (offset % sizeof(rows.bytes) == 0 || offset == mt_inputs[MT_FED_INPUT].size)) {
+            uint64_t elapsed = 0;
+
+            mt_offer_rows(rows.bytes, first, offset / MT_ROW_BYTES);
+            const enum mt_status status = mt_time_layer(MT_LAYER_COUNT, &elapsed);
+
+            rows.status = rows.status == MT_OK ? status : rows.status;
+            rows.elapsed += elapsed;
+        }
+    }
+}
+
+static void open_rows(void)
+{
+    memset(&rows, 0, sizeof(rows));
+}
+
+static void restore_rows(void)
+{
+    mt_offer_rows(rows.bytes, 0, MT_KEEPS_INPUTS ? MT_ROW_COUNT : 0);
+}
+
+static enum mt_status with_rows(enum mt_status status, uint64_t *elapsed)
+{
+    *elapsed += rows.elapsed;
+    return rows.status == MT_OK ? status : rows.status;
+}
+#else
+#define IS_FED(index) false
+#define take_rows(offset, data, size) (void)0
+#define open_rows()
+#define restore_rows()
+#define with_rows(status, elapsed) (status)
+#endif
+
 static uint8_t *input_store(int index)
 {
     uint8_t *place = kept_inputs;
@@ -52,7 +111,7 @@ static uint8_t *input_store(int index)
         return MT_ARENA + mt_inputs[index].offset;
     }
     while (index--) {
-        place += mt_inputs[index].size;
+        place += IS_FED(index) ? 0 : mt_inputs[index].size;
     }
     return place;
 }
@@ -60,8 +119,11 @@ static uint8_t *input_store(int index)
 static void restore_inputs(void)
 {
     for (int i = 0; MT_KEEPS_INPUTS && i < MT_INPUT_COUNT; i++) {
-        memcpy(MT_ARENA + mt_inputs[i].offset, input_store(i), mt_inputs[i].size);
+        if (!IS_FED(i)) {
+            memcpy(MT_ARENA + mt_inputs[i].offset, input_store(i), mt_inputs[i].size);
+        }
     }
+    restore_rows();
 }
 
 static uint32_t outputs_crc(void)
@@ -77,6 +139,7 @@ static uint32_t outputs_crc(void)
 static uint8_t open_session(struct mt_reply *reply)
 {
     memset(kept_inputs, 0, sizeof(kept_inputs));
+    open_rows();
     mt_model.reset(MT_ARENA);
     memcpy(reply->bytes, mt_build_id, MT_BUILD_ID_BYTES);
     reply->size = MT_BUILD_ID_BYTES;
@@ -90,7 +153,11 @@ static uint8_t write_input(uint32_t index, uint32_t offset, const uint8_t *data,
         !lies_within(offset, size, mt_inputs[index].size)) {
         return MT_BAD_REQUEST;
     }
-    memcpy(input_store((int)index) + offset, data, size);
+    if (IS_FED(index)) {
+        take_rows(offset, data, size);
+    } else {
+        memcpy(input_store((int)index) + offset, data, size);
+    }
     return MT_OK;
 }
 
@@ -131,7 +198,7 @@ static uint8_t run(uint32_t done, uint32_t total, uint32_t repeat, uint32_t numb
                 mt_model.reset(MT_ARENA);
             }
             restore_inputs();
-            const enum mt_status status = mt_time_run(&elapsed);
+            const enum mt_status status = with_rows(mt_time_run(&elapsed), &elapsed);
 
             if (status != MT_OK) {
                 return status;
@@ -161,8 +228,11 @@ static uint8_t run_layers(uint32_t done, uint32_t total, uint32_t first, uint32_
     }
     for (uint32_t layer = first; layer < first + count; layer++) {
         uint64_t elapsed;
-        const enum mt_status status = mt_time_layer(layer, &elapsed);
+        enum mt_status status = mt_time_layer(layer, &elapsed);
 
+        if (layer == 0) {
+            status = with_rows(status, &elapsed);
+        }
         if (status != MT_OK) {
             return status;
         }

@@ -5,6 +5,10 @@
 
 #include "mt_model.h"
 
+#ifdef MT_FED_INPUT
+#include "mt_feed.h"
+#endif
+
 static float largest_difference;
 static unsigned present_hop;
 
@@ -17,6 +21,12 @@ void mt_restore_inputs(unsigned hop)
     for (int i = 0; i < MT_INPUT_COUNT; i++) {
         const uint32_t size = mt_inputs[i].size;
 
+#ifdef MT_FED_INPUT
+        if (i == MT_FED_INPUT) {
+            mt_offer_rows(mt_input_data[i], 0, MT_ROW_COUNT);
+            continue;
+        }
+#endif
         memcpy(MT_ARENA + mt_inputs[i].offset, mt_input_data[i] + hop * size, size);
     }
 }

@@ -99,6 +99,7 @@ class _RunValidateAnalyzeGenerate(TypedDict, total=False):
     tune_log: str | PathLike[str] | None
     optimize: Literal["balanced", "ram", "speed"]
     max_arena: str | int | None
+    feed_rows: bool
     keep_dead_channels: bool
     zephyr_confs: Sequence[str | PathLike[str]] | str | PathLike[str] | None
     zephyr_overlays: Sequence[str | PathLike[str]] | str | PathLike[str] | None

@@ -10,7 +10,7 @@ from microtick.compiler.chains.chain import pieces_of
 from microtick.compiler.chains.feed import with_feed
 from microtick.compiler.chains.fusion import Fused
 from microtick.compiler.chains.stage import Stage
-from microtick.compiler.graph import Graph, Node
+from microtick.compiler.graph import FED_BYTES, Graph, Node
 from microtick.compiler.index_inputs import index_counts
 from microtick.compiler.kernels.forest import on_longest_paths
 from microtick.compiler.kernels.schedule import Candidate
@@ -48,6 +48,7 @@ def compile_first_within(
 
 def compile_plan(plan: Plan, name: str, sha256: str, core: Target) -> CompiledModel:
     graph, storage, kernels = plan.graph, plan.storage, [step.kernel for step in plan.steps]
+    shown = {FED_BYTES: graph.inputs[graph.feed.input]} if graph.feed else {}
 
     def located(tensor: Tensor) -> TensorInfo:
         offset = storage.offsets.get(tensor, -1)
@@ -58,7 +59,7 @@ def compile_plan(plan: Plan, name: str, sha256: str, core: Target) -> CompiledMo
             name=node.name,
             op=node.label,
             macs=node.macs,
-            input_shapes=tuple(tensor.shape for tensor in node.inputs),
+            input_shapes=tuple(shown.get(tensor, tensor).shape for tensor in node.inputs),
             output=located(node.outputs[0]),
             source_tensor=node.outputs[0].source,
             kept_channels=node.outputs[0].kept_channels,

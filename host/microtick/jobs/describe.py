@@ -63,7 +63,13 @@ def network(model: CompiledModel, isa: str | None = None) -> Result:
     )
     found = model.stream
     stream = Streaming(**vars(found), sample_rate=model.sample_rate) if found else None
-    return Result(model=Model.of(model), stream=stream, notes=model.notes, provenance=provenance)
+    return Result(
+        model=Model.of(model),
+        stream=stream,
+        feed=model.feed,
+        notes=model.notes,
+        provenance=provenance,
+    )
 
 
 def checked_hops(known: Result, count: int) -> Result:

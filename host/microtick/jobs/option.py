@@ -37,6 +37,7 @@ class Case(enum.Enum):
     SEEDED = "without --input"
     SEEDED_WINDOW = "without --input or --stream"
     NO_STREAM = "without --stream"
+    HOPS = "with --stream, whose input is only a hop already"
     ALL_INT16 = "with --activations int16"
     SEVERAL_MODELS = "to several models"
     EVERY_BOARD = "without --board"

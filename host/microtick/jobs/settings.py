@@ -213,6 +213,9 @@ class Settings:
     max_arena: int | None = option(
         None, "Take the fastest plan within this, such as 24K.",
         _COMPILING, Case.ARCHIVE, Case.VM, Case.CODE_ALONE, parse=quantities.parse_bytes)
+    feed_rows: bool = option(
+        False, "The caller hands the input over by rows, so the arena need not hold it whole.",
+        _COMPILING, Case.ARCHIVE, Case.VM, Case.CODE, Case.HOPS)
     keep_dead_channels: bool = option(
         False, "Keep the channels that these weights leave unused, as placeholders may.",
         _COMPILING, Case.ARCHIVE, Case.VM, Case.CODE_ALONE)

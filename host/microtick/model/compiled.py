@@ -212,5 +212,10 @@ class CompiledModel:
         return None if self.recorded.takes_features else self.recorded.sample_rate
 
     @property
+    def entry(self) -> str:
+        """What the firmware calls for one inference. With `_layer` after it, for one layer."""
+        return "mt_fed_run" if self.feed else f"{self.name}_run"
+
+    @property
     def title(self) -> str:
         return self.code.calls.title if self.code else self.name

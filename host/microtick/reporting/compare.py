@@ -211,6 +211,7 @@ def _conditions(result: Result) -> dict[str, object]:
         "preparation of the samples": ", ".join(provenance.preparation),
         "platform": result.platform,
         "mode": result.mode,
+        "--feed-rows option": result.feed and "given",
         # The firmware's RAM and flash grow with these two.
         "number of runs": result.latency and len(result.latency.samples),
         "number of passes": result.regions and max(each.count for each in result.regions),

@@ -50,6 +50,7 @@ def summary(result: Result) -> Table:
         *_figure_rows(result, "time"),
         *_figure_rows(result, "energy"),
         *stream_rows(result.stream),
+        ("Fed by rows", _feed(result)),
         ("Core", _core(result.provenance)),
         ("Output", _verification(result)),
         ("", check.reason if (check := result.verification) and check.reference else None),
@@ -108,6 +109,15 @@ def _latency(result: Result) -> str | None:
     if low == high:
         return f"{words}, the same in {runs}"
     return f"{words}, median of {runs} ({number(low)} to {number(high)} {clock.unit})"
+
+
+def _feed(result: Result) -> str | None:
+    if not (feed := result.feed):
+        return None
+    words = f"input {feed.input}, as {feed.rows:,} rows of {text.counted(feed.row_bytes, 'byte')}"
+    words += f" with the {feed.planes} channels of each pixel side by side" * (feed.planes > 1)
+    timed = f"; times include copying them in, {feed.rows_per_call} rows a call"
+    return words + timed * bool(result.latency or result.estimate)
 
 
 def _core(facts: Provenance) -> str | None:

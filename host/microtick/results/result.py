@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import AwareDatetime, ConfigDict, Field, JsonValue
 
-from microtick.model import Allocation, CompiledModel, Layer, TensorInfo
+from microtick.model import Allocation, CompiledModel, Layer, RowFeed, TensorInfo
 from microtick.model.stream import Recomputed
 from microtick.results.record import Count, Record
 from microtick.results.times import Clock, Latency, Region, Unit
@@ -319,6 +319,7 @@ class Result(Record):
     layers: tuple[LayerResult, ...] | None = None
     estimate: Estimate | None = None
     stream: Streaming | None = None
+    feed: RowFeed | None = None
     code: Code | None = None
     beside: tuple[Beside, ...] | None = None
     profile: Profile | None = None
@@ -339,7 +340,7 @@ class Result(Record):
     def to_dict(self) -> dict[str, Any]:
         """The JSON document."""
         optional = ("fits", "plans", "validation", "error", "code", "beside", "profile", "stream")
-        absent = {key for key in (*optional, "regions") if getattr(self, key) is None}
+        absent = {key for key in (*optional, "regions", "feed") if getattr(self, key) is None}
         return {"schema": SCHEMA, **self.model_dump(mode="json", exclude=absent)}
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -119,8 +119,11 @@ class _Calls:
         k.require(c_helpers("chain.h"))
 
     def slide(self) -> str:
-        rows = self._workspace.name
-        return f"mt_slide(mt_at({rows}, turn[1]), mt_at({rows}, turn[2]), turn[3])"
+        rows, function = self._workspace.name, "mt_slide"
+        if self._timetable.is_compact:
+            self._k.require(c_helpers("chain_move.h"))
+            function = "mt_displace"
+        return f"{function}(mt_at({rows}, turn[1]), mt_at({rows}, turn[2]), turn[3])"
 
     def band(self, turn: Turn) -> str:
         k, (stage, band) = self._k, turn

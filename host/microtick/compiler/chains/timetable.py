@@ -8,6 +8,7 @@ leaves the top of each buffer free for much of the time, and short-lived rows an
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from microtick.compiler.builder import ceil_to
 from microtick.compiler.chains.bands import Band
+from microtick.compiler.chains.compaction import Layout, Slide, compacted
 from microtick.compiler.chains.feed import Feed
 from microtick.compiler.chains.stage import WORD_BYTES, Stage
 from microtick.compiler.tensor import Tensor
@@ -24,14 +26,6 @@ from microtick.model import Array
 class Turn(NamedTuple):
     stage: Stage
     band: Band
-
-
-class Slide(NamedTuple):
-    """Within the workspace, downwards, and in whole words."""
-
-    target: int
-    source: int
-    nbytes: int
 
 
 class _Use(NamedTuple):
@@ -45,8 +39,8 @@ class _Use(NamedTuple):
 class _Buffer:
     heights: Array
     """For each turn, the bytes in use, which are the lowest ones."""
-    bases: Mapping[int, int]
-    """For each turn that uses the tensor, which of its bytes is the buffer's first."""
+    bases: Array
+    """For each turn, which of the tensor's bytes is the buffer's first."""
     slides: Mapping[int, tuple[int, int]]
     """After those turns: how far, and how many bytes."""
 
@@ -81,16 +75,35 @@ class Timetable:
         }
         heights: dict[Tensor | Stage, Array] = {t: b.heights for t, b in self._buffers.items()}
         heights.update(scratch.items())
-        offsets, self.workspace_bytes = _stack(list(heights.values()), self.alignment)
-        self._offsets = dict(zip(heights, offsets, strict=True))
+        self.is_compact = bool(feeder and self._buffers and self.alignment == WORD_BYTES)
+        """Where the input is not whole, the workspace is most of the arena, and worth more time."""
+        if self.is_compact:
+            self.workspace_bytes = int(np.sum([*heights.values()], axis=0).max())
+            self._offsets: dict[Tensor | Stage, int] = {
+                stage: self.workspace_bytes - needs[stage] for stage in stages
+            }
+        else:
+            offsets, self.workspace_bytes = _stack(list(heights.values()), self.alignment)
+            self._offsets = dict(zip(heights, offsets, strict=True))
+
+    @cached_property
+    def _compacted(self) -> list[Layout]:
+        """Scratch lies above the buffers."""
+        bases, heights = np.transpose(
+            [(b.bases, b.heights) for b in self._buffers.values()], (1, 2, 0)
+        )
+        return compacted(bases, heights, [self._offsets[turn.stage] for turn in self.turns])
 
     def is_buffered(self, tensor: Tensor) -> bool:
         return tensor in self._buffers
 
     def offsets(self, turn: int) -> list[int]:
         """Of each span: in the workspace if its tensor is buffered, and else in that tensor."""
+        starts = self._offsets
+        if self.is_compact:
+            starts = dict(zip(self._buffers, self._compacted[turn][0], strict=True))
         return [
-            span.start + self._offsets[span.tensor] - self._buffers[span.tensor].bases[turn]
+            span.start + starts[span.tensor] - int(self._buffers[span.tensor].bases[turn])
             if self.is_buffered(span.tensor)
             else span.start
             for span in self.turns[turn].band.spans
@@ -100,6 +113,8 @@ class Timetable:
         return self._offsets[stage]
 
     def slides_after(self, turn: int) -> list[Slide]:
+        if self.is_compact:
+            return self._compacted[turn + 1][1] if self.turns[turn + 1 :] else []
         tensors = dict.fromkeys(span.tensor for span in self.turns[turn].band.spans)
         return [
             Slide(self._offsets[tensor], self._offsets[tensor] + slide[0], slide[1])
@@ -142,8 +157,7 @@ def _take_turns(stages: Sequence[Stage], outputs: Sequence[Tensor]) -> list[Turn
 def _sliding_buffer(uses: Sequence[_Use], turns: int) -> _Buffer:
     """Rows slide once for each write at most, and as soon as the reads before it allow."""
     needed = [*accumulate((use.start for use in reversed(uses)), min)][::-1]
-    heights = np.zeros(turns, int)
-    bases, slides = {}, {}
+    (heights, bases), slides = np.zeros((2, turns), int), {}
     base = end = 0
     previous = uses[0].turn
     for use, first in zip(uses, needed, strict=True):
@@ -152,7 +166,7 @@ def _sliding_buffer(uses: Sequence[_Use], turns: int) -> _Buffer:
             base += distance
             if end > base:
                 slides[previous] = distance, end - base
-        heights[previous + 1 : use.turn] = end - base
+        heights[previous + 1 : use.turn], bases[previous + 1 : use.turn] = end - base, base
         end = max(end, ceil_to(use.stop, WORD_BYTES))
         heights[use.turn], bases[use.turn] = end - base, base
         previous = use.turn

@@ -38,6 +38,7 @@ def _read(job: Job, port: str, baud: int, timeout_s: float | None) -> None:
         platform=firmware.platform,
         executor="aot",
         mode="standalone",
+        feed=firmware.feed,
         verified=verified,
         verification=_verification(measurement),
         notes=measurement.check.notes if measurement.check else (),

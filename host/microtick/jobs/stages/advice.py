@@ -64,6 +64,7 @@ def _command(result: Result, model: Path | RelaxModule, settings: Settings, is_s
         row, given = OPTIONS[name], getattr(settings, name)
         for value in given if row.repeats else [given] * (given is not None):
             words += [row.flag, word(value)]
+    words += ["--feed-rows"] * settings.feed_rows
     limit, board = settings.max_latency, settings.estimate if is_slow else None
     plans = shlex.join(["--board", str(board or settings.board)])
     if not (is_slow and limit) or limit.unit == "instructions":

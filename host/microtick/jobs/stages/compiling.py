@@ -38,6 +38,7 @@ def compile_for(deployment: Deployment) -> Compiled:
         frontend=None if settings.frontend is None else as_source(settings.frontend),
         stream=settings.stream,
         stream_axis=settings.stream_axis,
+        feeds_rows=settings.feed_rows,
     )
     compiled = _compiled(deployment, _for_board(options, deployment))
     inherited(vars(settings), compiled.model.recorded)  # which refuses a contradiction

@@ -123,6 +123,7 @@ def _cases(deployment: Deployment) -> dict[Case, object]:
         Case.NO_REFERENCE: is_code and not settings.reference,
         Case.UNTRACED: not (deployment.is_emulated or settings.estimate),
         Case.NO_STREAM: not settings.stream,
+        Case.HOPS: settings.stream,
         Case.VM: on_vm,
         Case.NO_VM: not on_vm,
         Case.LOCAL_VM: on_vm and settings.rpc is None,

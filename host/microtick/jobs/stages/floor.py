@@ -41,7 +41,7 @@ def least_arena(model: CompiledModel) -> str:
     largest = max(at_peak, key=lambda each: each.nbytes)
     size, name = f"{largest.nbytes:,} bytes", layer_name(largest.name)
     if largest.kind in ("input", "output", "state"):
-        cause = f"the {largest.kind} {name} ({size}), which is always whole"
+        cause = f"the {largest.kind} {name} ({size}), which is whole"
         cure = f"a smaller {largest.kind}"
     else:
         layer = model.layers[peak]
@@ -56,4 +56,8 @@ def least_arena(model: CompiledModel) -> str:
         cure = f"quantising the model to int8, which takes about a quarter, or {cure}"
     elif any(tensor.dtype == "float32" for tensor in edges):
         cure = f"an int8 {largest.kind}, which takes a quarter, or a smaller one"
+    # The input is among what the first chain needs, even where its rows are the larger part.
+    is_image = any(len(tensor.shape) > 2 for tensor in model.inputs)
+    if peak == 0 and is_image and not (model.feed or model.stream or model.frontend):
+        cure = f"--feed-rows, which takes the input a few rows at a time, or {cure}"
     return f"its least arena is {model.arena_bytes:,} bytes, set by {cause}; try {cure}"

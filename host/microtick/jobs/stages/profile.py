@@ -25,13 +25,12 @@ def add_emulator_profile(job: Job, compiled: Compiled, sample: Sample) -> None:
     model, deployment = compiled.model, compiled.deployment
     image = build(compiled.with_firmware(mode="standalone"), sample)
     limit_s = deployment.settings.timeout or _TRACE_LIMIT_S
-    functions, entry = functions_of(image.elf), f"{model.name}_run"
     assert job.result.latency
     counts = job.result.latency.samples
     unsampled = -len(counts) % len(sample.hops)
     skip = deployment.firmware.warmup + unsampled + counts.index(statistics.median_high(counts))
     with progress.step("Profiling"), traced(image, limit_s) as steps:
-        stacks = one_call(steps, functions, entry, skip=skip)
+        stacks = one_call(steps, functions_of(image.elf), model.entry, skip=skip)
     if stacks is None:
         raise DeviceError(
             f"the emulator's trace ended before {model.title} had run, within {limit_s:g} s",

@@ -16,6 +16,7 @@ from microtick.targets.firmware import MODEL_FLAGS
 from microtick.targets.firmware.clang import in_place_of_gcc
 from microtick.targets.firmware.complaint import first_complaint
 from microtick.targets.firmware.elf import functions
+from microtick.targets.firmware.project import render_feeder
 from microtick.targets.firmware.toolchain import stamp
 
 # As in image.ld.
@@ -78,7 +79,9 @@ def build_image(model: CompiledModel, core: Target, *, in_tcm: bool = False) -> 
         _MEMORY_FUNCTIONS.name: _MEMORY_FUNCTIONS.read_text("utf-8"),
     }
     files = {**{f"model/{name}": text for name, text in model.files.items()}, **support}
-    entries = [f"{model.name}_{name}" for name in ("run", "reset", "run_layer")]
+    files |= render_feeder(model, "")
+    entries = [model.entry, f"{model.name}_reset", f"{model.entry}_layer"]
+    entries += ["mt_offer_rows"] if model.feed else []
     placement = f'-D{model.name.upper()}_CODE_SECTION=__attribute__((section("{_TCM_CODE}")))'
     sources = sorted(f"../{name}" for name in files if name.endswith(".c"))
     flags, link_flags = (list(core.flags), []) if clang else gcc_flags(core)

@@ -64,8 +64,12 @@ def estimate_model(
                 machine.call(reset, arena)
             else:
                 machine.write(arena, state)
-            for tensor, data in zip(model.inputs, given, strict=True):
-                machine.write(arena + tensor.offset, data)
+            for index, data in enumerate(model.as_taken(given)):
+                if model.feed and index == model.feed.input:  # from flash, as the firmware does
+                    machine.write(frame := image.flash_start + _frame_offset(image), data)
+                    machine.call("mt_offer_rows", frame, 0, model.feed.rows)
+                else:
+                    machine.write(arena + model.inputs[index].offset, data)
 
         def read(tensor: TensorInfo) -> bytes:
             return machine.read(arena + tensor.offset, tensor.nbytes)
@@ -76,7 +80,7 @@ def estimate_model(
             prepare(state, given)
             tracker = CallTracker(functions_of(image.elf)) if traced else None
             with tracked(machine, tracker) if tracker else nullcontext():
-                status, cycles = machine.call(f"{model.name}_run", arena)
+                status, cycles = machine.call(model.entry, arena)
             if status:
                 message = f"no estimate: {model.title} returned {status:#x}"
                 raise DeviceError(message, kind="model_failed")
@@ -109,7 +113,7 @@ def estimate_model(
         def by_layer(state: bytes | None, given: Sequence[bytes]) -> list[tuple[Cycles, bytes]]:
             prepare(state, given)
             return [
-                (machine.call(f"{model.name}_run_layer", arena, index)[1], read(layer.output))
+                (machine.call(f"{model.entry}_layer", arena, index)[1], read(layer.output))
                 for index, layer in enumerate(model.layers)
             ]
 
@@ -139,10 +143,15 @@ def _cycles_to_fill_caches(chip: Chip) -> int:
     return lines * (memory.word_wait_cycles + setup + memory.miss_cycles * memory.bus_divider)
 
 
+def _frame_offset(image: BareImage) -> int:
+    return len(image.flash) + -len(image.flash) % 8
+
+
 def _place_arena(model: CompiledModel, image: BareImage, chip: Chip) -> int:
     offset = len(image.ram) + -len(image.ram) % model.arena_alignment
+    fed = model.feed and _frame_offset(image) + model.inputs[model.feed.input].nbytes
     needs = [
-        ("flash", len(image.flash), chip.flash_bytes),
+        ("flash", fed or len(image.flash), chip.flash_bytes),
         ("RAM", offset + model.arena_bytes, chip.ram_bytes),
     ]
     if (tcm := chip.tcm) and tcm.code_region and tcm.code_bytes:

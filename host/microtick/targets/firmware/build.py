@@ -209,7 +209,7 @@ class _Build:
             graphs = [
                 each.replace(f'"{function.cxx_symbol}"', f'"{function.symbol}"') for each in graphs
             ]
-        entries = [f"{name}_{entry}" for entry in ("reset", "run", "run_layer")]
+        entries = [f"{name}_{entry}" for entry in ("reset", "run", "run_layer", "feed_rows")]
         if not (graphs or calls):
             return stack.analyse_objects([*self._build.rglob("*.su")], entries)
         return stack.analyse(graphs, entries, foreign=calls is not None)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 from microtick.errors import UsageError
 from microtick.model import DTYPE_BYTES, CompiledModel, Layer, TensorInfo
@@ -68,6 +68,7 @@ def render_project(
     _check_sizes("input", vectors.inputs, model.inputs, vectors.hops)
     if vectors.expected is not None:
         _check_sizes("output", vectors.expected, model.outputs, vectors.hops)
+    vectors = replace(vectors, inputs=model.as_taken(vectors.inputs))
 
     layers = model.layers if options.layers or options.mode == "rpc" else ()
     placement = placement_of(board, options)
@@ -109,6 +110,7 @@ def render_project(
         **render_tree(options.platform, "", context),
         **render_tree("common", "src/", context, recurse=False),
         **render_tree(f"common/{options.mode}", "src/", context),
+        **render_feeder(model, "src/"),
     }
     if board.kind != "host":
         family = board.cpu.family
@@ -120,6 +122,10 @@ def render_project(
     if model.code:
         files |= render_code(model, model.code, on_host=board.kind == "host")
     return RenderedProject(board, facts, files)
+
+
+def render_feeder(model: CompiledModel, folder: str) -> dict[str, str]:
+    return render_tree("common/feed", folder, {"model": model}) if model.feed else {}
 
 
 def board_folder(board: Board) -> dict[str, str]:
@@ -150,6 +156,7 @@ def _describe(
         options,
         model=model.title,
         **({"function": model.code.calls.timed.name} if model.code else {}),
+        **({"feed": asdict(model.feed)} if model.feed else {}),
         sha256=model.sha256,
         macs=model.macs,
         arena_bytes=model.arena_bytes,

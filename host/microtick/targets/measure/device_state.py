@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from microtick.model import RowFeed
 from microtick.targets.devices import Device
 from microtick.targets.measure import ratings
 from microtick.targets.measure.measurement import (
@@ -36,6 +37,7 @@ def parse_device_state(report: Mapping[str, Any], device: Device) -> DeviceState
         ),
         layers=tuple(LayerDescription(*layer) for layer in said.get("layers", ())),
         function=said.get("function"),
+        feed=RowFeed(**said["feed"]) if "feed" in said else None,
     )
     readings = dict(state["readings"]) if device.has_true_settings else {}
     warnings = []

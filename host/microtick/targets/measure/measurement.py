@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from microtick.model import RowFeed
 from microtick.targets.boards.schema import Platform, Unit
 
 
@@ -47,6 +48,7 @@ class FirmwareDescription:
     """Empty unless the layers were timed."""
     function: str | None = None
     """Of the user's own code, if that is what was timed."""
+    feed: RowFeed | None = None
 
 
 @dataclass(frozen=True)

@@ -227,8 +227,9 @@ class RpcSession:
 
     def _send_inputs(self) -> None:
         indexes = sorted(self._unsent) if self._keeps_inputs else range(len(self.inputs))
-        for index in indexes:
-            data = self.inputs[index]
+        taken, feed = self.model.as_taken(self.inputs), self.model.feed
+        for index in sorted(indexes, key=lambda n: bool(feed and n == feed.input)):  # rows last
+            data = taken[index]
             with progress.step(f"Sending input {index}", len(data)) as advance:
                 for at in range(0, len(data), MAX_DATA_BYTES):
                     self._call(Command.WRITE_INPUT, index, at, data=data[at : at + MAX_DATA_BYTES])
