@@ -64,8 +64,11 @@ def _kernels(
         stored, shapes = stored + 8, [shape for shape in shapes if shape[0] < 4]
     weights = _in_patch_order(conv, patch, stored, is_direct=is_direct)
     cycles = {shape: smlad_cycles(conv.op, weights.shape[1], *shape) for shape in shapes}
+    forms = Requantizer.forms(conv)
+    if not conv.rescale.is_uniform:
+        forms = Requantizer.with_one_shift(conv, has_addend=True) + forms
     for pixels, channels in sorted(shapes, key=cycles.__getitem__)[:3]:
-        if not (filters := _cheapest_filters(conv, weights, channels)):
+        if not (filters := _cheapest_filters(forms, weights, channels)):
             continue
         for length in _LOOP_LENGTHS:
             unroll = length // (pixels * channels)
@@ -78,11 +81,12 @@ def _kernels(
                 break
 
 
-def _cheapest_filters(conv: IntegerConv, weights: Array, block: int) -> FilterBlocks | None:
+def _cheapest_filters(forms: list[Requantizer], weights: Array, block: int) -> FilterBlocks | None:
     options = (
         FilterBlocks(requantizer, weights, block, is_folded)
-        for is_folded in ((False,) if conv.is_computed else (True, False))
-        for requantizer in Requantizer.forms(conv)
+        for is_folded in (True, False)
+        for requantizer in forms
+        if not (is_folded and requantizer.conv.is_computed)
     )
     return next((filters for filters in options if filters.constants), None)
 
@@ -101,11 +105,18 @@ def _run_pairs(
 
 
 def _in_patch_order(conv: IntegerConv, patch: Patch, weights: Array, *, is_direct: bool) -> Array:
-    """(channels, steps, 2), with zeros where a step holds a value from beyond its run."""
+    """(channels, steps, 2), with zeros where a step holds a value from beyond its run.
+
+    Gathered runs of odd length each leave one value over. Those share the last steps.
+    """
     runs = weights.reshape(len(weights), patch.runs, patch.run_length)
     padded = np.pad(runs, ((0, 0), (0, 0), (0, 3)))
     pairs = np.array(_run_pairs(conv, patch.run_length, whole_words=is_direct))
-    return padded[:, :, pairs].reshape(len(weights), -1, 2)
+    if is_direct or patch.run_length % 2 == 0:
+        return padded[:, :, pairs].reshape(len(weights), -1, 2)
+    left_over = np.pad(runs[:, :, pairs[-1, 0]], ((0, 0), (0, patch.runs % 2)))
+    paired = runs[:, :, pairs[:-1]].reshape(len(weights), -1)
+    return np.hstack([paired, left_over]).reshape(len(weights), -1, 2)
 
 
 class _DspKernel(MatrixKernel):
@@ -163,8 +174,7 @@ class _DspKernel(MatrixKernel):
     ) -> None:
         length, pixels, zero = self.patch.run_length, self.pixels, self.conv.input_zero
         pairs, per_word = _run_pairs(self.conv, length), 4 // self.conv.value_bytes
-        steps = per_word // 2
-        first = k.let("first", run * len(pairs) * pixels + slot)
+        steps, paired = per_word // 2, length // 2
         padding = int(np.array([zero, zero], "<i2").view("<i4")[0])
 
         def kind(word: int) -> str:
@@ -183,25 +193,38 @@ class _DspKernel(MatrixKernel):
             words = source.address(start + per_word * offset)
             return _pure("mt_word_at", words, cast(word, "int32"))
 
+        def place(*terms: Expr) -> tuple[Expr, Expr]:
+            """A pointer, and the index that is known now, so that a patch needs one pointer."""
+            known = sum(term for term in terms if isinstance(term, int))
+            rest = sum(term for term in terms if not isinstance(term, int))
+            return patches.address(rest), cast(known, "int32")
+
         def store(kind: str, words: range, offset: Expr) -> None:
             """Loads come first, since they overlap with each other and not with stores."""
             own = range(len(pairs))[steps * words.start : steps * words.stop]
             if kind == "word":
-                halves = [k.let("word", load(word, offset)) for word in words]
+                is_lone = per_word * words[-1] == length - 1
+                halves = [k.let("word", load(w, offset)) for w in words[: len(words) - is_lone]]
                 if steps == 2:
                     parts = ("mt_even_bytes", "mt_odd_bytes")
                     halves = [_pure(part, word) for word in halves for part in parts]
+                halves += [k.let("last", value(length - 1))] if is_lone else []
             elif kind == "padding":
                 halves = [cast(padding, "int32")] * len(own)
             else:
                 halves = [_pure("mt_pair", *map(value, pairs[step])) for step in own]
-            place = patches.address(first + steps * pixels * offset)
             for step, half in zip(own, halves, strict=False):
-                k.call("mt_store_word", place, cast(step * pixels, "int32"), half)
+                if step < paired:
+                    terms = run * paired * pixels, offset * steps * pixels, step * pixels
+                    k.call("mt_store_word", *place(slot, *terms), half)
+                else:
+                    terms = self.patch.runs * paired * pixels, (run >> 1) * pixels, slot
+                    k.call("mt_store_half", *place(*terms), cast(run & 1, "int32"), half)
 
         def store_all(kind: str, words: range, offset: Expr = 0) -> None:
-            for index in range(0, len(words), _LOADS_AT_ONCE):
-                store(kind, words[index : index + _LOADS_AT_ONCE], offset)
+            at_once = _LOADS_AT_ONCE + (len(words) == _LOADS_AT_ONCE + 1)
+            for index in range(0, len(words), at_once):
+                store(kind, words[index : index + at_once], offset)
 
         # A run's ragged last word is kept out of the loops.
         whole = length // per_word

@@ -6,7 +6,7 @@ MT_INLINE int32_t mt_load_word(const void *source)
   return word;
 }
 
-/* In these two the index becomes part of the instruction. If GCC could see where the pointer comes
+/* In these three the index becomes part of the instruction. If GCC could see where the pointer comes
  * from, it would add the index to that first, which costs up to three cycles. */
 MT_INLINE int32_t mt_word_at(const void *words, int32_t index)
 {
@@ -18,6 +18,13 @@ MT_INLINE void mt_store_word(int32_t *words, int32_t index, int32_t word)
 {
   __asm__("" : "+r"(words));
   words[index] = word;
+}
+
+MT_INLINE void mt_store_half(int32_t *words, int32_t index, int32_t is_high, int32_t value)
+{
+  const int16_t half = (int16_t)value;
+  __asm__("" : "+r"(words));
+  __builtin_memcpy((uint8_t *)(words + index) + 2 * is_high, &half, sizeof half);
 }
 
 /* Bytes 0 and 2 as two int16. */

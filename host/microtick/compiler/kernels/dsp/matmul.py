@@ -77,10 +77,13 @@ class FilterBlocks:
             return None
         return found if all(len(block) == self.block for block in found) else None
 
-    @property
-    def is_uniform(self) -> bool:
-        """Then the routine holds the factor, and only biases are stored."""
-        return self.conv.rescale.is_uniform and self.requantizer.form != "general"
+    @cached_property
+    def stored_factors(self) -> int:
+        """How many of multiplier, addend and shift, in that order. The routine holds the rest."""
+        factors = np.array(self.constants, np.int64)[:, :, 1:].reshape(-1, 2, 3)
+        differ = np.ptp(factors, axis=0).any(axis=0) | (self.requantizer.form == "general")
+        differ[0] |= np.ptp(factors[0, :, 0]) > 0
+        return len(np.trim_zeros(differ, "b"))
 
     def packed(self) -> Array:
         """Per block: its starting sums, its weights by step, any offsets, each pair's factors."""
@@ -96,10 +99,8 @@ class FilterBlocks:
             offsets[:, 1::2] = 256 * offsets[:, 1::2] + offsets[:, 0::2]
         halves = self._halves()
         words = halves[..., 0] & 0xFFFF | halves[..., 1] << 16
-        factors = constants[:, np.arange(self.block) ^ 1, 1:]
-        parts = (
-            [starts, words] + [offsets] * self.conv.has_offsets + [factors] * (not self.is_uniform)
-        )
+        factors = constants[:, np.arange(self.block) ^ 1, 1 : 1 + self.stored_factors]
+        parts = [starts, words, *[offsets] * self.conv.has_offsets, factors]
         return np.hstack([part.reshape(len(starts), -1) for part in parts]).astype(np.uint32)
 
     @property
@@ -186,8 +187,9 @@ class Matmul:
             code("str", "r3", self._totals_slot)
         weights = WeightStream(code, filters.conv, _WEIGHTS)
         channels = filters.conv.op.group_channels
-        code.add("r2", "r2", max(channels - filters.block, 0) * filters.conv.output_bytes)
-        code("str", "r2", self._last_slot)
+        if channels > filters.block:
+            code.add("r2", "r2", (channels - filters.block) * filters.conv.output_bytes)
+            code("str", "r2", self._last_slot)
         code.add("r2", _PATCHES, patch_bytes)
         code("str", "r2", self._end_slot)
         next_block = code.new_label()
@@ -197,8 +199,7 @@ class Matmul:
             self._accumulate()
         if filters.needs_totals:
             self._add_totals()
-        self._store_outputs()
-        self._advance(next_block, patch_bytes)
+        self._advance(next_block, patch_bytes, self._store_outputs())
         summary = (
             f"{tile.pixels} x {2 * filters.steps} values times {channels} filters, "
             f"{filters.block} at a time"
@@ -327,25 +328,30 @@ class Matmul:
         else:
             code("asr", second, second, 4)
 
-    def _store_outputs(self) -> None:
+    def _store_outputs(self) -> str:
+        """Gives the register with the last block's address, if it had one to spare for that."""
         code, filters = self._code, self._filters
         assert filters.constants
         pitch, channels = filters.conv.channels, filters.conv.op.group_channels
         multiplier, addend, third, spare = self._temporaries[:4]
         code("ldr", self._output, self._output_slot)
         output = Cursor(code, self._output, _STORE_REACH)
-        if filters.is_uniform:
-            code.constant(multiplier, filters.constants[0][0].multiplier)
-            code.constant(addend, filters.constants[0][0].addend)
-            code.constant(third, filters.constants[0][1].addend)
+        stored, (first, second, *_) = filters.stored_factors, filters.constants[0]
+        addends = addend, addend if stored > 1 or first.addend == second.addend else third
+        last = ""
+        if stored < 3 and third not in addends and channels > filters.block:
+            code("ldr", last := third, self._last_slot)  # it overlaps with the load before
+        if not stored:
+            code.constant(multiplier, first.multiplier)
+        if stored < 2:
+            for register, value in dict(zip(addends, (first, second), strict=True)).items():
+                code.constant(register, value.addend)
         # The second of a pair goes first, while the first's sum is still there to subtract.
         for position in (position ^ 1 for position in range(filters.block)):
-            if filters.is_uniform:
-                shift = filters.constants[0][position].shift
-                operands = Operands(multiplier, third if position % 2 else addend, shift, spare)
-            else:
-                code.load(_WEIGHTS, [multiplier, addend, third])
-                operands = Operands(multiplier, addend, third, spare)
+            if stored:
+                code.load(_WEIGHTS, [multiplier, addend, third][:stored])
+            shift = third if stored == 3 else filters.constants[0][position].shift
+            operands = Operands(multiplier, addends[position % 2], shift, spare)
             for pixel, sums in enumerate(self._sums):
                 minus = sums[position - 1] if filters.is_folded and position % 2 else None
                 total = sums[position]
@@ -355,14 +361,16 @@ class Matmul:
                     filters.requantizer.store, total, output.at(offset * filters.conv.output_bytes)
                 )
         output.move_to(0)
+        return last
 
-    def _advance(self, next_block: int, patch_bytes: int) -> None:
+    def _advance(self, next_block: int, patch_bytes: int, last: str) -> None:
         code, filters, output = self._code, self._filters, self._output
         channels = filters.conv.op.group_channels
         if channels <= filters.block:
             return
-        last, block_bytes = self._temporaries[0], filters.block * filters.conv.output_bytes
-        code("ldr", last, self._last_slot)
+        block_bytes = filters.block * filters.conv.output_bytes
+        if not last:
+            code("ldr", last := self._temporaries[0], self._last_slot)
         code("subs", last, last, output)
         if channels % filters.block:
             code("cmp", last, block_bytes)

@@ -17,6 +17,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from microtick.compiler.kernels.assembly import Routine
+from microtick.compiler.kernels.dsp.staircase import Line, lines
 from microtick.compiler.kernels.integer_conv import IntegerConv
 
 Form = Literal["rectified", "signed", "general", "full", "single"]
@@ -40,6 +41,7 @@ class Operands(NamedTuple):
 
     multiplier: str
     addend: str
+    """Empty for lines that have none."""
     shift: str | int
     spare: str = ""
     """Needed by the general form, and for a 64-bit sum."""
@@ -49,6 +51,14 @@ class Operands(NamedTuple):
 class Requantizer:
     conv: IntegerConv
     form: Form
+    lines: tuple[Line, ...] = ()
+    """They stand in for the rectified form's own constants."""
+
+    @classmethod
+    def with_one_shift(cls, conv: IntegerConv, *, has_addend: bool) -> list["Requantizer"]:
+        """Without an addend, the weights must be multiplied by the lines' gains."""
+        found = lines(conv, has_addend=has_addend)
+        return [cls(conv, "rectified", found)] if found else []
 
     @classmethod
     def forms(cls, conv: IntegerConv) -> list["Requantizer"]:
@@ -73,7 +83,12 @@ class Requantizer:
         if conv.top_word_factors:
             multiplier, right = (int(column[channel]) for column in conv.top_word_factors)
         addend = ((1 << right) >> 1) + ((conv.output_zero + self._top_gap) << right)
-        if self.form == "single":
+        if self.lines:
+            line, bits = self.lines[channel], SCALED_SUM_BITS * is_scaled
+            start = (bias * line.gain + line.offset) << bits
+            found = Constants(start, line.multiplier, line.addend << bits, line.shift + bits)
+            fits = (largest * line.gain + abs(line.offset)) << bits < 2**31
+        elif self.form == "single":
             found, fits = Constants(bias, multiplier, addend, right), not is_scaled
         elif self.form == "full":
             # x + x * (2M - 2**32) / 2**32 is x * M / 2**31, with no doubling of x.
@@ -116,6 +131,8 @@ class Requantizer:
             code("umull", spare, total, total, multiplier)
             code("mla", top, top, multiplier, addend)
             code("add", total, total, top)
+        elif not addend:
+            code("smmul", total, total, multiplier)
         elif self.form == "full":
             code("smmlar", total, total, multiplier, total)
             code("add", total, total, total, "asr #31")
