@@ -65,8 +65,8 @@ def _kernels(
     weights = _in_patch_order(conv, patch, stored, is_direct=is_direct)
     cycles = {shape: smlad_cycles(conv.op, weights.shape[1], *shape) for shape in shapes}
     forms = Requantizer.forms(conv)
-    if not conv.rescale.is_uniform:
-        forms = Requantizer.with_one_shift(conv, has_addend=True) + forms
+    if not conv.rescale.is_uniform and (lined := Requantizer.with_one_shift(conv, has_addend=True)):
+        forms.insert(0, lined)
     for pixels, channels in sorted(shapes, key=cycles.__getitem__)[:3]:
         if not (filters := _cheapest_filters(forms, weights, channels)):
             continue

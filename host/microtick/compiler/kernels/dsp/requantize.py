@@ -55,10 +55,10 @@ class Requantizer:
     """They stand in for the rectified form's own constants."""
 
     @classmethod
-    def with_one_shift(cls, conv: IntegerConv, *, has_addend: bool) -> list["Requantizer"]:
+    def with_one_shift(cls, conv: IntegerConv, *, has_addend: bool) -> "Requantizer | None":
         """Without an addend, the weights must be multiplied by the lines' gains."""
-        found = lines(conv, has_addend=has_addend)
-        return [cls(conv, "rectified", found)] if found else []
+        found = cls(conv, "rectified", lines(conv, has_addend=has_addend))
+        return found if found.lines and all(map(found.constants, range(conv.channels))) else None
 
     @classmethod
     def forms(cls, conv: IntegerConv) -> list["Requantizer"]:
