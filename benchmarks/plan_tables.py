@@ -5,6 +5,7 @@ from statistics import geometric_mean
 
 from benchmarks.figures import ESTIMATED_BOARD
 from benchmarks.plans import (
+    FED_MODELS,
     LEAST_RAM,
     MLPERF,
     OTHER_MODELS,
@@ -23,6 +24,7 @@ def render(plans: Plans) -> dict[str, str]:
     """By the name of the page's part. A model without all of its figures has no row."""
     tables = {
         "least arena": _ram_rows,
+        "fed rows": _fed_rows,
         "records": _record_rows,
         "streams": _stream_rows,
         "other speeds": _other_rows,
@@ -86,6 +88,18 @@ def _place_of_weights(figures: PlanFigures) -> str:
         return "RAM"
     rest = "flash or copied in the run" if figures.staged_weight_bytes else "flash"
     return f"{share:.0%} RAM, the rest {rest}" if share else rest
+
+
+def _fed_rows(plans: Plans) -> list[list[str]]:
+    rows = [["Model", "Least arena by rows", "With a whole input", "Share", "L4R5 ms", "Added"]]
+    for model in FED_MODELS:
+        fed, whole = (plans.get(Case(model, ESTIMATED_BOARD, "ram", each)) for each in ("rows", ""))
+        if fed and whole:
+            arenas = f"{fed.arena_bytes:,}", f"{whole.arena_bytes:,}"
+            share = f"{fed.arena_bytes / whole.arena_bytes:.2f}"
+            added = f"{fed.milliseconds / whole.milliseconds - 1:+.1%}"
+            rows.append([model, *arenas, share, f"{fed.milliseconds:.2f}", added])
+    return rows
 
 
 def _ram_rows(plans: Plans) -> list[list[str]]:

@@ -31,6 +31,7 @@ OTHER_MODELS = ("strww", "person_detect", "rock_paper_scissors", "mcunet_vww")
 OTHER_MODELS_BOARDS = (ESTIMATED_BOARD, "nucleo_h7a3zi_q", "nucleo_u575zi_q")
 STREAM_RECORD_MS: dict[str, float] = _PUBLISHED["streaming_ms"]
 STREAMED_MODEL = "strww"
+FED_MODELS = ("vww", "person_detect", "rock_paper_scissors", "mcunet_vww", "resnet")
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class Case:
     model: str
     board: str
     optimize: str
-    hop: str = ""
-    """Of a stream: one "frame", or the "samples" of one through MLPerf's front end."""
+    takes: str = ""
+    """In place of a whole input: "rows", or a stream's one "frame", or the "samples" of one."""
 
     def __str__(self) -> str:
-        return f"{self.model} {self.board} {self.optimize} {self.hop}".strip()
+        return f"{self.model} {self.board} {self.optimize} {self.takes}".strip()
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,17 @@ _GROUPS = (
     product(MLPERF, RECORD_MS, ("balanced", "speed")),
     product(OTHER_MODELS, OTHER_MODELS_BOARDS, ("balanced", "speed")),
     product([STREAMED_MODEL], STREAM_RECORD_MS, ("balanced", "speed"), ("frame", "samples")),
+    product(FED_MODELS, [ESTIMATED_BOARD], ["ram"], ["rows"]),
 )
 CASES = list(dict.fromkeys(starmap(Case, chain(*_GROUPS))))
 
 
 def measure(case: Case, folder: Path) -> PlanFigures:
     """The estimating run's output is verified."""
-    options = {"board": case.board, "optimize": case.optimize, "stream": 1 if case.hop else None}
+    options = {"board": case.board, "optimize": case.optimize}
+    options |= {"feed_rows": case.takes == "rows", "stream": 1 if case.takes == "frame" else None}
     with TemporaryDirectory() as scratch:
-        if case.hop == "samples":
+        if case.takes == "samples":
             recipe, path = recipe_of("logmel", "mlperf", {}), Path(scratch, "mlperf.onnx")
             write_frontend(recipe, path)
             options |= {"frontend": path, "stream": recipe.hop}

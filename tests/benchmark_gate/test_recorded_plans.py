@@ -15,6 +15,7 @@ CHECKED = [
     *(plans.Case(model, board, "speed") for model, board in FOR_SPEED.items()),
     plans.Case("vww", "nucleo_h7a3zi_q", "balanced"),
     plans.Case("strww", figures.ESTIMATED_BOARD, "speed", "frame"),
+    plans.Case("vww", figures.ESTIMATED_BOARD, "ram", "rows"),
 ]
 
 
