@@ -28,5 +28,11 @@ class Tensor:
         return self.size * DTYPE_BYTES[self.dtype]
 
     @property
+    def scale(self) -> float:
+        """Only a quantised tensor has one."""
+        assert self.quantization
+        return self.quantization.scale
+
+    @property
     def zero_point(self) -> int:
         return self.quantization.zero_point if self.quantization else 0

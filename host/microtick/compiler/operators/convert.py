@@ -43,8 +43,7 @@ class Quantize(Conversion):
     ties_to_even: bool = False
 
     def _element(self, k: KernelBuilder, value: Expr, source: Tensor, target: Tensor) -> Expr:
-        assert target.quantization
-        scale, zero_point = target.quantization.scale, target.zero_point
+        scale, zero_point = target.scale, target.zero_point
         limits = np.iinfo(target.dtype)
         low, high = limits.min - zero_point, limits.max - zero_point
         # Clamping comes first, since a float that is out of range has no integer in C.
@@ -60,8 +59,7 @@ class Quantize(Conversion):
 @dataclass(frozen=True)
 class Dequantize(Conversion):
     def _element(self, k: KernelBuilder, value: Expr, source: Tensor, target: Tensor) -> Expr:
-        assert source.quantization
-        return cast(cast(value, "int32") - source.zero_point, "float32") * source.quantization.scale
+        return cast(cast(value, "int32") - source.zero_point, "float32") * source.scale
 
 
 @dataclass(frozen=True, eq=False)

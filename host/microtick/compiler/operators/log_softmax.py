@@ -48,8 +48,7 @@ def _float_row(k: KernelBuilder, source: Buffer, target: Buffer, first: Expr, pe
 
 
 def _integer_row(k: KernelBuilder, source: Buffer, target: Buffer, first: Expr, peak: Expr) -> None:
-    assert source.tensor.quantization
-    rescale, radius = exponent_scaling(source.tensor.quantization.scale)
+    rescale, radius = exponent_scaling(source.tensor.scale)
     logarithm = _logarithm(k, Exponentials(k, source, first, peak).total())
     with k.loop("i", source.shape[-1]) as i:
         difference = k.let("difference", cast(source[first + i], "int32") - cast(peak, "int32"))

@@ -49,7 +49,7 @@ class Compare(Binary):
     ) -> Expr:
         if inputs[0].dtype == "bool" and self.relation in ("==", "!="):
             return self.plain(TIR, cast(a, "int32"), cast(b, "int32"))  # the VM equates no bools
-        unit = max(t.quantization.scale if t.quantization else 0 for t in inputs)
+        unit = max(t.scale if t.quantization else 0 for t in inputs)
         return self.plain(TIR, _real(k, a, inputs[0], unit), _real(k, b, inputs[1], unit))
 
     def fold(self, values: Sequence[Array]) -> Sequence[Array] | None:
@@ -64,7 +64,7 @@ def _real(k: KernelBuilder, value: Expr, tensor: Tensor, coarsest: float) -> Exp
         (_INT16_FRACTION_BITS, coarsest) if tensor.dtype == "int16" else (_FRACTION_BITS, 1)
     )
     steps = (cast(value, "int32") - tensor.zero_point) * 2**bits
-    return k.let("real", Rescale.of(tensor.quantization.scale / unit).emit(k, steps))
+    return k.let("real", Rescale.of(tensor.scale / unit).emit(k, steps))
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,7 @@ class Lstm(Recurrent):
     def _integer_update(
         self, m: CellMath, gates: Sequence[Expr], hidden: Buffer, cell: Buffer, at: Expr
     ) -> Expr:
-        assert cell.tensor.quantization and hidden.tensor.quantization
-        k, cell_scale = m.k, cell.tensor.quantization.scale
+        k, cell_scale = m.k, cell.tensor.scale
         gates = [k.let("gate", m.saturated(gate)) for gate in gates]
         admit, keep, show = (self.gate(m, gate, gates[gate]) for gate in (0, 1, 3))
         candidate = self.gate(m, 2, gates[2], "tanh")
@@ -71,7 +70,7 @@ class Lstm(Recurrent):
             clip = Clamp(-bound, bound).emit if math.isfinite(self.cell_clip) else m.saturated
             memory = clip(m.saturated(kept) + m.saturated(admitted))
         cell[at] = memory = k.let("memory", memory)
-        to_hidden = UNIT_SCALE**2 / hidden.tensor.quantization.scale
+        to_hidden = UNIT_SCALE**2 / hidden.tensor.scale
         squashed = m.curve("tanh", memory, 2.0 ** round(math.log2(cell_scale)))
         shown = m.scaled_product(to_hidden, show, squashed)
         return Clamp.of(hidden.tensor).emit(shown + hidden.tensor.zero_point)

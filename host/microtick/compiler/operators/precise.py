@@ -44,9 +44,8 @@ class LayerNorm(Operator):
     def of(
         cls, gains: Array, offsets: Array, epsilon: float, source: Tensor, target: Tensor
     ) -> Self | None:
-        assert source.quantization and target.quantization
-        depth, unit = gains.size, target.quantization.scale
-        epsilon *= (depth / source.quantization.scale) ** 2
+        depth, unit = gains.size, target.scale
+        epsilon *= (depth / source.scale) ** 2
         gains = gains.astype(np.float64) / unit * 2.0 ** (4 + _root_bits(depth))
         offsets = offsets.astype(np.float64) / unit + target.zero_point + 0.5
         bits = _fraction_bits(np.max([np.abs(gains), 2 * np.abs(offsets)]))
@@ -100,14 +99,12 @@ class PreciseSoftmax(Operator):
 
     @classmethod
     def of(cls, target: Tensor) -> Self | None:
-        assert target.quantization
-        bits = _fraction_bits(16 / target.quantization.scale)
+        bits = _fraction_bits(16 / target.scale)
         return cls(bits) if bits >= _LEAST_BITS else None
 
     def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         (source,), (target,), depth = inputs, outputs, inputs[0].shape[-1]
-        given, wanted = source.tensor.quantization, target.tensor.quantization
-        assert given and wanted
+        given, wanted = source.tensor, target.tensor
         powers = (np.exp(-given.scale * unit * np.arange(256)) for unit in (1, 256))
         low, high = (k.constant("exp", np.rint(each * 2**30).astype(np.int32)) for each in powers)
         most_pairs = _root_bits(depth)
@@ -150,10 +147,9 @@ class Interpolated(Conversion):
     @classmethod
     def of(cls, function: Callable[[Array], Array], source: Tensor, target: Tensor) -> Self | None:
         """With the shortest table that is right for every input."""
-        assert source.quantization and target.quantization
         places, limits = np.arange(2**16 + 1), np.iinfo(target.dtype)
-        real = (places - 2**15 - source.zero_point) * source.quantization.scale
-        exact = function(real.astype(np.float32)).astype(np.float64) / target.quantization.scale
+        real = (places - 2**15 - source.zero_point) * source.scale
+        exact = function(real.astype(np.float32)).astype(np.float64) / target.scale
         # Bounded, so that no rise between two entries overflows when it is multiplied.
         exact = np.clip(np.nan_to_num(exact) + target.zero_point, -(2**17), 2**17)
         for bits in _SPACINGS:

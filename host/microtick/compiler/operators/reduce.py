@@ -53,8 +53,7 @@ class Sum(Reduction):
 
     def rescale(self, source: Tensor, target: Tensor) -> Rescale:
         """TensorFlow Lite Micro divides the multiplier by the count, and rounds that down."""
-        assert source.quantization and target.quantization
-        rescale = Rescale.of(source.quantization.scale / target.quantization.scale)
+        rescale = Rescale.of(source.scale / target.scale)
         if not self.is_mean:
             return rescale
         count = math.prod(source.shape[axis] for axis in self.axes)

@@ -32,8 +32,7 @@ class Sigmoid16(Conversion):
     is_tanh: bool
 
     def _element(self, k: KernelBuilder, value: Expr, source: Tensor, target: Tensor) -> Expr:
-        assert source.quantization
-        scale, curves = source.quantization.scale, Sigmoids(k)
+        scale, curves = source.scale, Sigmoids(k)
         for power in (Q12, 2 * Q12) if self.is_tanh else (Q12,):
             if abs(math.log2(scale / power)) < _POWER_TOLERANCE:
                 scale = power

@@ -81,8 +81,7 @@ class Exponentials:
     def __init__(
         self, k: KernelBuilder, source: Buffer, first: Expr, peak: Expr, beta: float = 1.0
     ) -> None:
-        assert source.tensor.quantization
-        self._table = k.constant("exp", exp_table(beta * source.tensor.quantization.scale))
+        self._table = k.constant("exp", exp_table(beta * source.tensor.scale))
         self._k, self._source, self._first, self._peak = k, source, first, peak
 
     def at(self, i: Expr) -> Expr:

@@ -31,8 +31,7 @@ class Softmax16(Operator):
 
     def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         (source,), (target,) = inputs, outputs
-        assert source.tensor.quantization
-        rescale, depth = self.rescale(source.tensor.quantization.scale), source.shape[-1]
+        rescale, depth = self.rescale(source.tensor.scale), source.shape[-1]
         powers = k.constant("exp", _table(_exp, _EXPONENT_SPAN, -_LAST))
         reciprocals = k.constant("reciprocals", _table(lambda x: 1 / (1 + x), 1, 0))
         k.may_overwrite(source)

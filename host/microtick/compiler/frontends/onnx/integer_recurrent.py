@@ -71,7 +71,7 @@ def in_integers(layer: OnnxLayer, op: Op, weights: Sequence[Weights], forms: For
     spans = (recalled + np.minimum(fresh, _SATURATING_SUM)).max(axis=1)
     scales = np.maximum(np.ceil(spans / (GATE_SCALE * 2**15)), 1).astype(np.float64) * GATE_SCALE
     used = [forms.results[position] for position in _used_results(layer)]
-    finest = min((_scale(t) * 2 ** (np.iinfo(t.dtype).bits - 8) for t in used), default=0)
+    finest = min((t.scale * 2 ** (np.iinfo(t.dtype).bits - 8) for t in used), default=0)
     if not (scales.max() <= min(finest, _COARSEST_GATE) and fresh.max() < GATE_SCALE * 2**30):
         return None
     gates = np.repeat(scales, len(fresh[0]))
@@ -81,8 +81,8 @@ def in_integers(layer: OnnxLayer, op: Op, weights: Sequence[Weights], forms: For
             return None
         # A row that moves nothing may have any scale, in which its bias would be lost.
         is_dead = reach.ravel() < GATE_SCALE / 2
-        row_scales = np.where(is_dead, gates / 8 / _scale(vector), rows.channel_scales())
-        bias = np.rint(side.bias / (row_scales * _scale(vector)).reshape(side.bias.shape))
+        row_scales = np.where(is_dead, gates / 8 / vector.scale, rows.channel_scales())
+        bias = np.rint(side.bias / (row_scales * vector.scale).reshape(side.bias.shape))
         if not np.abs(bias).max() < MAX_BIAS[vector.dtype]:
             return None
         rescale = sum_rescale(vector, row_scales / gates, 1, in_float32=False, wide_bits=WIDE_BITS)
@@ -93,7 +93,7 @@ def in_integers(layer: OnnxLayer, op: Op, weights: Sequence[Weights], forms: For
         from_input=made[0],
         from_hidden=made[1],
         gate_scales=tuple(scales.tolist()),
-        output_factor=_scale(forms.states[0]) / _scale(forms.results[0]),
+        output_factor=forms.states[0].scale / forms.results[0].scale,
     )
 
 
@@ -106,12 +106,7 @@ def _used_results(layer: OnnxLayer) -> dict[int, OnnxLayer]:
     }
 
 
-def _scale(tensor: Tensor) -> float:
-    assert tensor.quantization
-    return tensor.quantization.scale
-
-
 def _reach(tensor: Tensor) -> float:
     """The largest real magnitude that it can hold."""
     limits = np.iinfo(tensor.dtype)
-    return max(tensor.zero_point - limits.min, limits.max - tensor.zero_point) * _scale(tensor)
+    return max(tensor.zero_point - limits.min, limits.max - tensor.zero_point) * tensor.scale
