@@ -102,7 +102,9 @@ class Rescaling(Binary):
 
 
 @dataclass(frozen=True)
-class _Sum(Rescaling):
+class _Aligned(Rescaling):
+    """Both inputs are brought to one scale, and then meet."""
+
     _FRACTION_BITS: ClassVar = {"int8": 20, "int16": 15}
 
     def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
@@ -126,13 +128,13 @@ class _Sum(Rescaling):
 
 
 @dataclass(frozen=True)
-class Add(_Sum):
+class Add(_Aligned):
     def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
         return a + b
 
 
 @dataclass(frozen=True)
-class Subtract(_Sum):
+class Subtract(_Aligned):
     def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
         return a - b
 
@@ -155,7 +157,7 @@ class Multiply(Rescaling):
 
 
 @dataclass(frozen=True)
-class SquaredDifference(Rescaling):
+class SquaredDifference(_Aligned):
     _FRACTION_BITS: ClassVar = {"int8": 7}
 
     def plain(self, m: Math, a: Expr, b: Expr) -> Expr:
@@ -164,10 +166,6 @@ class SquaredDifference(Rescaling):
     def real_factors(self, a: float, b: float, result: float) -> Sequence[float]:
         common = 2 * max(a, b)
         return a / common, b / common, common**2 / result
-
-    def steps(self, k: KernelBuilder, a: Expr, b: Expr, factors: Sequence[Rescale]) -> Expr:
-        a, b = factors[0].emit(k, a), factors[1].emit(k, b)
-        return factors[2].emit(k, self.plain(TIR, a, b))
 
 
 @dataclass(frozen=True)
