@@ -1,9 +1,6 @@
 """ONNX's gathers and scatters, and TopK."""
 
-from dataclasses import replace
-
 from microtick.compiler.frontends.common import indexing
-from microtick.compiler.frontends.common.assembler import interim
 from microtick.compiler.frontends.common.movement import resolve_axis
 from microtick.compiler.frontends.common.refusal import supported
 from microtick.compiler.frontends.common.registry import ANY
@@ -32,14 +29,10 @@ def _picks(layer: OnnxLayer, source: Tensor) -> indexing.Picks:
     return choose(source, indices, layer.attribute("axis", 0))
 
 
-def _like(layer: OnnxLayer, source: Tensor) -> Tensor:
-    return replace(interim(source), name=layer.outputs[0])
-
-
 @converts("Gather GatherElements GatherND", ANY, _INDICES)
 def _gather(layer: OnnxLayer) -> Value:
     source = layer.scope.arranged(layer.input())
-    result = indexing.gather(layer.graph, source, _picks(layer, source), _like(layer, source))
+    result = indexing.gather(layer.graph, source, _picks(layer, source), layer.like(source))
     return Value.of(result, dtype=layer.input().dtype)
 
 
@@ -56,7 +49,7 @@ def _scatter(layer: OnnxLayer) -> Value:
     forms = {(value.tensor.dtype, value.tensor.quantization) for value in values}
     is_moved = not reduction and len(forms) == 1
     source, updates = map(layer.scope.arranged if is_moved else layer.scope.unquantized, values)
-    picks, like = _picks(layer, source), _like(layer, source)
+    picks, like = _picks(layer, source), layer.like(source)
     result = indexing.scatter(layer.graph, source, picks, updates, like, reduction)
     return Value.of(result, dtype=values[0].dtype)
 
@@ -67,6 +60,6 @@ def _top_k(layer: OnnxLayer) -> list[Value]:
     source = layer.scope.arranged(value, value.order)
     axis = value.order.index(resolve_axis(layer.attribute("axis", -1), value.rank))
     kind = layer.attribute("largest", 1)
-    likes = _like(layer, source), Tensor(layer.outputs[-1], (), "int64")
+    likes = layer.like(source), Tensor(layer.outputs[-1], (), "int64")
     best, places = indexing.top_k(layer.graph, source, count, axis, "max" if kind else "min", likes)
     return [Value.of(best, value.order, value.dtype), Value.of(places, value.order)]

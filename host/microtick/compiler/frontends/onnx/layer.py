@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from microtick.compiler.frontends.common.arithmetic import quantization_of, signed, stored_like
-from microtick.compiler.frontends.common.assembler import Assembler, check_quantization
+from microtick.compiler.frontends.common.assembler import Assembler, check_quantization, interim
 from microtick.compiler.frontends.common.refusal import (
     DYNAMIC_SHAPE,
     UnsupportedError,
@@ -98,6 +98,10 @@ class OnnxLayer:
         values = self.setting(name, position, default)
         require(all(isinstance(value, int) for value in values), f"its {name} is malformed")
         return values
+
+    def like(self, source: Tensor, position: int = 0) -> Tensor:
+        """Describes an output that stores its values as `source` does."""
+        return replace(interim(source), name=self.outputs[position])
 
     def clip_range(self) -> tuple[float, float]:
         """Of a Relu or a Clip."""

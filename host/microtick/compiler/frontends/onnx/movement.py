@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from microtick.compiler.frontends.common import movement as move
 from microtick.compiler.frontends.common.arithmetic import stored_like
-from microtick.compiler.frontends.common.assembler import interim
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import ANY
 from microtick.compiler.frontends.onnx.layer import OnnxLayer, converts
@@ -25,11 +23,7 @@ def in_own_layout(
 ) -> Value:
     """`change` takes the source's tensor, with axes in `source.order`, and the result's form."""
     tensor = layer.scope.arranged(source, source.order)
-    return Value.of(change(tensor, _like(layer, tensor)), source.order, source.dtype)
-
-
-def _like(layer: OnnxLayer, tensor: Tensor, position: int = 0) -> Tensor:
-    return replace(interim(tensor), name=layer.outputs[position])
+    return Value.of(change(tensor, layer.like(tensor)), source.order, source.dtype)
 
 
 def _per_axis(source: Value, settings: Sequence[int]) -> list[int]:
@@ -105,7 +99,7 @@ def _split(layer: OnnxLayer) -> list[Value]:
 
 def split(layer: OnnxLayer, source: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     tensor = layer.scope.arranged(source, source.order)
-    likes = [_like(layer, tensor, n % len(layer.outputs)) for n in range(len(sizes))]
+    likes = [layer.like(tensor, n % len(layer.outputs)) for n in range(len(sizes))]
     parts = move.split(layer.graph, tensor, source.order.index(axis), sizes, likes)
     return [Value.of(part, source.order, source.dtype) for part in parts]
 
@@ -118,7 +112,7 @@ def _concatenate(layer: OnnxLayer) -> Value:
     require(
         all(p.rank == largest.rank and p.dtype == largest.dtype for p in parts), "its inputs differ"
     )
-    like = _like(layer, largest.tensor)
+    like = layer.like(largest.tensor)
     if (
         largest.dtype == "float32"
         and len({(p.tensor.dtype, p.tensor.quantization) for p in parts}) > 1

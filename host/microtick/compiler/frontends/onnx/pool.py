@@ -40,7 +40,7 @@ def _max_pool(layer: OnnxLayer) -> Value:
     source, window = layer.input(), _window(layer)
     image = _image(layer, source, window)
     supported(image.dtype in WITH_INT16, f"it computes in {image.dtype}")
-    target = replace(interim(image, (*window.output_shape, source.shape[1])), name=layer.outputs[0])
+    target = shaped(layer.like(image), (*window.output_shape, source.shape[1]))
     result = linear.pool(layer.graph, "max", image, window, Clamp.of(target), target)
     return replace(image_value(result, source.rank), dtype=source.dtype)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from microtick.compiler.frontends.common import logic, tables
 from microtick.compiler.frontends.common.arithmetic import lookup, signed, stored_like, with_type
-from microtick.compiler.frontends.common.assembler import constant, interim, shaped
+from microtick.compiler.frontends.common.assembler import constant, shaped
 from microtick.compiler.frontends.common.movement import reshape, resolve_axis
 from microtick.compiler.frontends.common.refusal import require, supported
 from microtick.compiler.frontends.common.registry import ANY
@@ -104,5 +104,5 @@ def _cast(layer: OnnxLayer) -> Value:
     supported(dtype in DTYPE_BYTES, f"it casts to {dtype}")
     source = layer.scope.real(value).tensor
     source = stored_like(layer.graph, source, with_type(source, value.dtype))
-    like = replace(interim(source), name=layer.outputs[0], dtype=dtype, quantization=None)
+    like = replace(layer.like(source), dtype=dtype, quantization=None)
     return value.holding(logic.cast(layer.graph, source, like), dtype)
