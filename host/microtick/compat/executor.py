@@ -186,9 +186,7 @@ class AotModule:
     def get_input_info(self) -> tuple[dict[str, tuple[int, ...]], dict[str, str]]:
         """Shapes by name, and types by name."""
         inputs = self._model.inputs
-        return {each.name: each.shape for each in inputs}, {
-            each.name: each.dtype for each in inputs
-        }
+        return {t.name: t.shape for t in inputs}, {t.name: t.dtype for t in inputs}
 
 
 def predict_labels_aot(

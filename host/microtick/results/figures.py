@@ -67,11 +67,9 @@ class Figure:
             value = text.in_percent(stored) if self.unit == "%" else stored
             unit, time, words = self.unit, None, text.amount(value, self.unit)
             if clock:
-                unit, time, words = (
-                    clock.unit,
-                    clock.milliseconds(value),
-                    text.duration(value, clock),
-                )
+                unit = clock.unit
+                time = clock.milliseconds(value)
+                words = text.duration(value, clock)
             elif unit == "cycles":  # of an estimate, which has its own clock
                 time = getattr(record, "milliseconds", None)
                 time = time and time * (value / record.cycles)

@@ -216,10 +216,8 @@ class Divide(Rescaling):
         lengths = np.frexp(magnitudes)[1].astype(np.int64)
         reciprocals = reciprocal((magnitudes << (32 - lengths)) - 2**31).astype(np.int32)
         bit_length = k.constant("bit_lengths", (lengths * (np.arange(256) > 0)).astype(np.int8))
-        dividend, divisor = (
-            k.let("dividend", TIR.select(b < 0, -a, a)),
-            k.let("divisor", TIR.max(b, -b)),
-        )
+        dividend = k.let("dividend", TIR.select(b < 0, -a, a))
+        divisor = k.let("divisor", TIR.max(b, -b))
         significant = TIR.select(dividend < 0, -1 - dividend, dividend)
         headroom = k.let("headroom", 31 - cast(bit_length[significant], "int32"))
         inverse = k.constant("reciprocals", reciprocals)[divisor]

@@ -58,10 +58,8 @@ def _framed(front: Graph, network: Graph, steps: int, axis: int | None, most_pha
     (window,) = network.inputs
     frames = frames_taken(front.outputs[0], window)
     frame_steps = window.shape[time_axis(window, None)] // frames
-    first, second = (
-        streamed(front, steps, axis, 0),
-        streamed(network, frame_steps, None, most_phases),
-    )
+    first = streamed(front, steps, axis, 0)
+    second = streamed(network, frame_steps, None, most_phases)
     assert first.stream and second.stream
     stream = replace(
         first.stream,

@@ -34,10 +34,8 @@ def second_look(
     if not (is_in_doubt or any_differs(compiled, sample, outputs)):
         return sample, outputs
     seams = reference.seams.layers
-    runs, tensors = (
-        watch([h.input_bytes for h in hops], [*seams]),
-        [e.output for e in seams.values()],
-    )
+    runs = watch([h.input_bytes for h in hops], [*seams])
+    tensors = [e.output for e in seams.values()]
     seen = [dict(zip(seams, to_arrays(run[: len(seams)], tensors), strict=True)) for run in runs]
     outputs = [*(run[len(seams) :] for run in runs[: -len(outputs)]), *outputs]
     if model.stream:

@@ -183,13 +183,8 @@ def _from_arrays(
         data = _stacked(names, [reader.from_array(row, tensors[0], name) for row, name in rows])
     else:
         converted = [
-            to_dtype(
-                arrays[key][taken].reshape(-1, *tensor.shape),
-                tensor,
-                f"{path}[{key!r}]",
-                how.values,
-            )
-            for key, tensor in zip(keys, tensors, strict=True)
+            to_dtype(arrays[key][taken].reshape(-1, *t.shape), t, f"{path}[{key!r}]", how.values)
+            for key, t in zip(keys, tensors, strict=True)
         ]
         data = Dataset(names, [each.values for each in converted], None, remarks(converted))
     data = replace(data, sha256=_digest(arrays[key][taken].tobytes() for key in keys))
@@ -357,9 +352,8 @@ def _stacked(names: Sequence[str], samples: Sequence[Converted]) -> Dataset:
     others = [each.warning for each in samples if each.warning and not each.clipped]
     if len(doubts) > MOST_CLIPPED_SHARE * len(samples):
         raise input_error(counted(doubts))
-    if sum(each.clipped for each in samples) > MOST_CLIPPED_SHARE * sum(
-        each.size for each in inputs
-    ):
+    size = sum(each.size for each in inputs)
+    if sum(each.clipped for each in samples) > MOST_CLIPPED_SHARE * size:
         raise input_error(f"{counted(clipped).rpartition(';')[0]}; {SCALE_IT}")
     noted = [Converted(inputs, next((each.note for each in samples if each.note), None))]
     noted += [

@@ -21,12 +21,8 @@ def inherited(given: Mapping[str, Any], recorded: Recorded) -> dict[str, Any]:
         if ours is None or ours is False:
             unset.add(name)
         elif not _agree(name, ours, stored):
-            flag = flag_of(name)
-            said = (
-                f"a rate of {stored:,} Hz"
-                if name == "sample_rate"
-                else f"{flag} {as_typed(stored)}"
-            )
+            flag, is_rate = flag_of(name), name == "sample_rate"
+            said = f"a rate of {stored:,} Hz" if is_rate else f"{flag} {as_typed(stored)}"
             raise UsageError(
                 f"the model records {said}, and {flag} is {as_typed(ours)}",
                 fix="leave it out, or make the model's file again if the record is wrong",

@@ -37,10 +37,8 @@ def read_table(path: Path, tensor: TensorInfo, how: Preparation) -> Converted:
     fitting = [(sheet, rows) for sheet, rows in tables if _count(rows) == size]
     if not fitting:
         raise _why_none_fits(readings, tensor)
-    if (
-        len({tuple(cell.rstrip(",") for row in rows for cell in row.cells) for _, rows in fitting})
-        > 1
-    ):
+    cells = {tuple(cell.rstrip(",") for row in rows for cell in row.cells) for _, rows in fitting}
+    if len(cells) > 1:
         raise input_error(f"{path} can be read in two ways; use commas and decimal points")
     sheet, rows = fitting[0]
     values, warning = sheet.numbers(rows, separated=size > len(rows))

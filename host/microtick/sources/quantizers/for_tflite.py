@@ -184,10 +184,8 @@ def _trace(model: bytes) -> Trace:
     ]
 
     def real(tensor: dict[str, Any]) -> Array:
-        values, (scale, zero_point) = (
-            interpreter.get_tensor(tensor["index"]),
-            tensor["quantization"],
-        )
+        values = interpreter.get_tensor(tensor["index"])
+        scale, zero_point = tensor["quantization"]
         return np.asarray(scale * (values.astype(np.float32) - zero_point) if scale else values)
 
     def run(sample: Sequence[Array]) -> Tensors:

@@ -60,16 +60,11 @@ class Clang:
         abi = "eabihf" if "-mfloat-abi=hard" in core.flags else "eabi"
         musl, own = library / "libc/musl", _FILES / "math.c"
         headers = [*(musl / name for name in _MUSLS_OWN_HEADERS), *self._headers]
+        includes = (f"-I{each}" for each in headers)
         arguments = [
             *("-target", f"thumb-freestanding-{abi}", "-mcpu", cpu, "-ffunction-sections"),
             *("-fdata-sections", "-fno-builtin", "-fno-unwind-tables", "-fomit-frame-pointer"),
-            *(
-                "-cflags",
-                "-fbuiltin",
-                "-ffp-contract=off",
-                *(f"-I{each}" for each in headers),
-                "--",
-            ),
+            *("-cflags", "-fbuiltin", "-ffp-contract=off", *includes, "--"),
             *(musl / "src/math" / f"{name}.c" for name in _OF_MUSL),
             *(own, library / "compiler_rt.zig"),
         ]

@@ -74,17 +74,10 @@ def _patches(graph: Assembler, source: Tensor, window: Window, filters: Computed
     image = reshape(graph, source, (window.batches, *sizes, channels), like)
     image = pad(graph, image, [(0, 0), *borders, (0, 0)], 0, like)
     batch, row, column, _ = View.of(image.shape).strides
+    pixel, tap = ((down * row, across * column) for down, across in (steps, tap_steps))
     view = View(
         (window.batches, *outputs, filters.groups, *(axis.taps for axis in axes), depth),
-        (
-            batch,
-            steps[0] * row,
-            steps[1] * column,
-            depth,
-            tap_steps[0] * row,
-            tap_steps[1] * column,
-            1,
-        ),
+        (batch, *pixel, depth, *tap, 1),
         (starts[0] + borders[0][0]) * row + (starts[1] + borders[1][0]) * column,
     )
     return rearrange(graph, image, view, like)

@@ -95,10 +95,8 @@ def hard_swish(x: Array, source: Quantization, target: Quantization) -> Array:
         return np.asarray(np.clip(values << times, -(2**15), 2**15 - 1))
 
     fine, fine_scale = x << 7, source.scale / 2**7
-    to_output, to_gate = (
-        float32_ratio(fine_scale, target.scale),
-        float32_ratio(fine_scale, 3 / 2**15),
-    )
+    to_output = float32_ratio(fine_scale, target.scale)
+    to_gate = float32_ratio(fine_scale, 3 / 2**15)
     supported(to_output.shift[0] <= 0, "its output's scale is far smaller than its input's")
     shift = int(to_gate.shift[0])
     if shift > 0:

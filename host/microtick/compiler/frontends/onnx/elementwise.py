@@ -40,14 +40,10 @@ _BINARY: dict[str, MakeBinary] = {
 }
 _DIRECT = ("Add", "Sub", "Mul")
 """Those that are computed in int16, and need no table."""
+_NAMESAKES = "Abs Ceil Cos Erf Exp Floor Log Round Reciprocal Sin Softplus Softsign Sqrt Tanh"
 # Each function, with its attributes and their defaults.
 _FUNCTIONS: dict[str, tuple[str, dict[str, float]]] = {
-    **{
-        op: (op.lower(), {}) for op in ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Round")
-    },
-    **{
-        op: (op.lower(), {}) for op in ("Reciprocal", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh")
-    },
+    **{op: (op.lower(), {}) for op in _NAMESAKES.split()},
     "Elu": ("elu", {"alpha": 1.0, "gamma": 1.0}),
     "HardSigmoid": ("hard_sigmoid", {"alpha": 0.2, "beta": 0.5}),
     "HardSwish": ("hard_swish", {}),

@@ -137,11 +137,8 @@ def _prepared(
         # A channel whose weights are nearly zero can have a bias that no sum holds.
         if np.abs(steps).max() < MAX_BIAS[source.tensor.dtype]:
             stored = steps.astype(SUM_TYPES[source.tensor.dtype])
-            return (
-                source,
-                linear.Filters(weights, stored, wide_bits=WIDE_BITS, mixes_widths=True),
-                like,
-            )
+            filters = linear.Filters(weights, stored, wide_bits=WIDE_BITS, mixes_widths=True)
+            return source, filters, like
         (source,), like = layer.computing(source, has_integer_form=False)
     return source, linear.Filters(weights, bias if is_stored else bias.astype(np.float32)), like
 

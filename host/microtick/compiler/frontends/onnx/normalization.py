@@ -58,10 +58,8 @@ def _batch_norm(layer: OnnxLayer) -> Value:
     weights = Weights(values, scales).mapped(lambda array: array.reshape(-1, 1, 1, 1))
     order = channels_last(source.rank)
     image, (like, clamp) = layer.scope.arranged(source, order), layer.activated(like, order)
-    window, filters = (
-        Window.pointwise(image.size // len(gain)),
-        linear.Filters(weights, bias, len(gain), wide_bits=WIDE_BITS),
-    )
+    window = Window.pointwise(image.size // len(gain))
+    filters = linear.Filters(weights, bias, len(gain), wide_bits=WIDE_BITS)
     result = linear.convolve(layer.graph, image, window, filters, clamp, shaped(like, image.shape))
     return Value.of(result, order)
 

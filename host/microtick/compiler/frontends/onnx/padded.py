@@ -48,10 +48,8 @@ def _row_axis(
         case "Slice" | "Split" | "Concat" if made[axis] == given[axis]:
             return axis
         case "Slice" if not any(layer.integers("starts", 1)):  # the best few
-            is_plain = min(layer.integers("ends", 2)) > 0 and {*layer.integers("steps", 4, 1)} == {
-                1
-            }
-            return axis if is_plain else None
+            ends, steps = layer.integers("ends", 2), layer.integers("steps", 4, 1)
+            return axis if min(ends) > 0 and {*steps} == {1} else None
         case "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze":
             wanted = math.prod(given[:axis]), given[axis]
             return next((a for a, n in enumerate(made) if (math.prod(made[:a]), n) == wanted), None)

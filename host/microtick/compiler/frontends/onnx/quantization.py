@@ -56,11 +56,8 @@ def _parameters(layer: OnnxLayer, rank: int) -> tuple[Array, Array, int]:
     scales = layer.numbers(1, "its scale is computed at run time").ravel()
     zero_points = layer.numbers(2).ravel() if layer.has(2) else np.zeros(1, np.int64)
     is_per_channel = scales.size > 1 and rank > 1
-    return (
-        scales,
-        zero_points,
-        resolve_axis(layer.attribute("axis", 1), rank) if is_per_channel else 0,
-    )
+    axis = resolve_axis(layer.attribute("axis", 1), rank) if is_per_channel else 0
+    return scales, zero_points, axis
 
 
 @converts("DequantizeLinear", ANY, _FORMS)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import heapq
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -115,12 +116,7 @@ def tensor_values(tensor: onnx.TensorProto) -> Array:
     from onnx import numpy_helper
 
     dtype = widened(type_name(tensor.data_type))
-    is_usable = dtype in ("float32", "bool") or dtype.removeprefix("u")[3:] in (
-        "8",
-        "16",
-        "32",
-        "64",
-    )
+    is_usable = re.fullmatch(r"float32|bool|u?int(8|16|32|64)", dtype)
     supported(is_usable, f"it uses {dtype} values")
     intact(tensor.data_location != tensor.EXTERNAL, "its weights are missing")
     within_limit(len(tensor.dims), limits.MAX_RANK, "dimensions in one tensor")

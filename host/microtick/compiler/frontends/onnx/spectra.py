@@ -34,10 +34,8 @@ def _short_time(layer: OnnxLayer) -> Value:
     require(value.rank in (2, 3), "its signal is not (batch, samples, 1 or 2)")
     batches, size, parts = (*value.shape, 1)[:3]
     taper = layer.numbers(2, "its window is computed at run time") if layer.has(2) else None
-    (hop,), (length,) = (
-        layer.integers("frame_step", 1),
-        layer.integers("frame_length", 3, 0 if taper is None else taper.size),
-    )
+    (hop,) = layer.integers("frame_step", 1)
+    (length,) = layer.integers("frame_length", 3, 0 if taper is None else taper.size)
     require(layer.has(3) or taper is not None, "it has neither a window nor a frame length")
     require(taper is None or taper.shape == (length,), "its window is not as long as a frame")
     require(taper is None or taper.dtype == "float32", "its window is not of its signal's type")

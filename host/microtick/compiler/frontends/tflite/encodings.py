@@ -63,10 +63,8 @@ def looked_up(raw: Array, bits: int, tables: Array, channels: Array) -> Array:
 
 def decoded(raw: Array, ancillary: Array, dtype: str, channels: Array, zeros: Array) -> Array:
     """The operands of TFLM_DECODE. `channels` has each value's, and `zeros` each channel's."""
-    (kind, version, _, _, own_version, form, stride), rest = (
-        ancillary[:7].tolist(),
-        ancillary[_HEADER_BYTES:],
-    )
+    kind, version, _, _, own_version, form, stride = ancillary[:7].tolist()
+    rest = ancillary[_HEADER_BYTES:]
     is_known = kind in (_TABLE, _HUFFMAN, _PRUNED) and version == own_version == 1
     supported(is_known, f"its kind of compression is not known (type {kind}, version {version})")
     if kind == _HUFFMAN:

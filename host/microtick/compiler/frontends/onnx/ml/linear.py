@@ -42,10 +42,8 @@ def _linear_classifier(layer: OnnxLayer) -> list[Value]:
 
 def _kernel_sums(layer: OnnxLayer, counts: list[int], columns: int) -> Value:
     """(row, each class's `columns` sums, the two parts of a sum)"""
-    source, kernel = (
-        layer.scope.arranged(common.features(layer)),
-        layer.attribute("kernel_type", "LINEAR"),
-    )
+    source = layer.scope.arranged(common.features(layer))
+    kernel = layer.attribute("kernel_type", "LINEAR")
     (rows, depth), total = source.shape, sum(counts)
     require(kernel in ("LINEAR", "POLY", "RBF", "SIGMOID"), "its kernel is unknown")
     vectors, coefficients = listed(layer, "support_vectors"), listed(layer, "coefficients")
@@ -53,10 +51,8 @@ def _kernel_sums(layer: OnnxLayer, counts: list[int], columns: int) -> Value:
     require(is_whole and min(counts) >= 0, "its support vectors do not match its input")
     gamma, offset, degree = listed(layer, "kernel_params").tolist() or (0.0, 0.0, 0.0)
     supported(kernel != "POLY" or degree in range(_MOST_DEGREE), "its degree is no small integer")
-    vectors, coefficients = (
-        vectors.reshape(total, depth),
-        coefficients.reshape(columns, -1).T.copy(),
-    )
+    vectors = vectors.reshape(total, depth)
+    coefficients = coefficients.reshape(columns, -1).T.copy()
     op = SupportVectors(
         vectors, coefficients, tuple(counts), kernel, gamma, offset, int(degree), rows
     )
@@ -89,10 +85,8 @@ def _svm_classifier(layer: OnnxLayer) -> list[Value]:
     require(len(counts) == size > 1, "its labels do not match its classes")
     layer.graph.store(8 * size**3)
     # Each pair of classes has a decision, to which either's vectors add through one column.
-    sums, (first, second) = (
-        _kernel_sums(layer, counts, size - 1),
-        np.array([*combinations(range(size), 2)]).T,
-    )
+    sums = _kernel_sums(layer, counts, size - 1)
+    first, second = np.array([*combinations(range(size), 2)]).T
     places = first * (size - 1) + second - 1, second * (size - 1) + first
     halves = (apply(layer, "Gather", sums, each.astype(np.int32), axis=1) for each in places)
     decisions = _decisions(layer, apply(layer, "Add", *halves))

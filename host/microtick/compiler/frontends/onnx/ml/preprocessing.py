@@ -108,9 +108,7 @@ def _log_sum_exp(layer: OnnxLayer) -> Value:
     """It is of ONNX's core, and naive Bayes ends with it."""
     source, axes = layer.input(), layer.integers("axes", 1, [])
     peak = apply(layer, "ReduceMax", source, axes=axes)
-    powers, keep = (
-        apply(layer, "Exp", apply(layer, "Sub", source, peak)),
-        layer.attribute("keepdims", 1),
-    )
+    powers = apply(layer, "Exp", apply(layer, "Sub", source, peak))
+    keep = layer.attribute("keepdims", 1)
     rest = apply(layer, "Log", apply(layer, "ReduceSum", powers, axes=axes, keepdims=keep))
     return apply(layer, "Add", rest, layer.scope.reshaped(peak, rest.shape))

@@ -91,14 +91,9 @@ def _newer(layer: OnnxLayer) -> _Trees:
         tests[0, index] = _Test(
             _MODES[mode], feature, values, tracks[index], (*ends[:2],), (*ends[2:],)
         )
-    leaves = zip(
-        listed(layer, "leaf_targetids", int).tolist(),
-        listed(layer, "leaf_weights").tolist(),
-        strict=True,
-    )
-    votes: dict[Hashable, dict[int, float]] = {
-        (1, index): dict([leaf]) for index, leaf in enumerate(leaves)
-    }
+    targets, weights = listed(layer, "leaf_targetids", int), listed(layer, "leaf_weights")
+    leaves = enumerate(zip(targets.tolist(), weights.tolist(), strict=True))
+    votes: dict[Hashable, dict[int, float]] = {(1, index): dict([leaf]) for index, leaf in leaves}
     return _Trees(tests, votes, [(0, root) for root in listed(layer, "tree_roots", int).tolist()])
 
 
