@@ -1,5 +1,7 @@
 """Inputs that arrive by rows. The driver drops a frame before each one that it feeds whole."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -17,10 +19,17 @@ from modelkit.oracle import assert_same, oracle_outputs, varied_samples
 from modelkit.running import run_models
 from modelkit.targets import TARGETS
 
+wide = partial(pytest.param, marks=pytest.mark.full)
+
 
 @pytest.mark.parametrize(
     ("dtype", "isa", "first"),
-    [("int8", "portable", 7000), ("int8", "helium", 7200), ("float32", "portable", 7400)],
+    [
+        ("int8", "portable", 7000),
+        wide("int8", "thumb1", 7100),
+        wide("int8", "helium", 7200),
+        wide("float32", "portable", 7400),
+    ],
 )
 def test_a_chain_of_any_layers_takes_the_rows(dtype, isa, first, tmp_path):
     def chained(path, seed):
@@ -31,7 +40,7 @@ def test_a_chain_of_any_layers_takes_the_rows(dtype, isa, first, tmp_path):
     check(chained, dtype, isa, range(first, first + SEEDS // 5), tmp_path)
 
 
-@pytest.mark.parametrize(("isa", "first"), [("portable", 8000), ("dsp", 8200)])
+@pytest.mark.parametrize(("isa", "first"), [wide("portable", 8000), ("dsp", 8200)])
 def test_every_aim_gives_the_same_results_from_rows(isa, first, tmp_path):
     def plans(path, seed):
         options = {"feeds_rows": True, "slow_flash": SlowFlash(2, 0)}
