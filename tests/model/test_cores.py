@@ -21,7 +21,6 @@ def test_a_cortex_m_has_what_its_flags_give(core):
     found = macros(core)
     assert core.has_dsp == ("__ARM_FEATURE_DSP" in found)
     assert bool(core.vector_bytes) == ("__ARM_FEATURE_MVE" in found)
-    assert core.has_unaligned_access == ("__ARM_FEATURE_UNALIGNED" in found)
     assert (core.registers == 8) == (found["__ARM_ARCH_ISA_THUMB"] == "1")
     precisions = int(found.get("__ARM_FP", 0))
     assert core.fpu == ("double" if precisions & 8 else "single" if precisions else "none")

@@ -18,7 +18,7 @@ def _mainline(
 
 def _baseline(name: str) -> Target:
     core = _mainline(name, "thumb1", "none")
-    return replace(core, registers=8, has_unaligned_access=False, counter="system")
+    return replace(core, registers=8, counter="system")
 
 
 def _risc_v(march: str, name: str = "") -> Target:
@@ -33,7 +33,6 @@ def _risc_v(march: str, name: str = "") -> Target:
         "riscv",
         fpu=fpu,
         registers=12 if is_small else 28,  # less zero, sp, gp and tp
-        has_unaligned_access=False,
         extensions=(*letters[1:], *longer),
         # In that version the base set has the CSR instructions, and GCC finds its libraries.
         flags=(f"-march={march}", f"-mabi={abi}", "-misa-spec=2.2", "-mcmodel=medany"),

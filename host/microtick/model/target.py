@@ -37,7 +37,6 @@ class Target:
     pipeline: Pipeline = "single"
     registers: int = 14
     """How many an ordinary instruction can compute in."""
-    has_unaligned_access: bool = True
     extensions: tuple[str, ...] = ()
     """Of RISC-V, such as "m" and "zbb"."""
     flags: tuple[str, ...] = field(default=(), repr=False)
