@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from microtick.system.progress import Advance
+from microtick.system.progress import Advance, logged_by
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -46,18 +46,9 @@ class _LogHandler(logging.Handler):
             click.echo(prefix + self.format(record), err=True)
 
 
-@contextmanager
-def showing_logs() -> Iterator[None]:
+def showing_logs() -> AbstractContextManager[None]:
     """Shows warnings. -v lowers the level."""
-    logger = logging.getLogger("microtick")
-    handler, level = _LogHandler(), logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.WARNING)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+    return logged_by(_LogHandler(), logging.WARNING)
 
 
 def show_step(title: str, total: int | None) -> AbstractContextManager[Advance]:

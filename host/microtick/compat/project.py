@@ -3,8 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +16,7 @@ from microtick.jobs.stages.building import build, check_device, render
 from microtick.jobs.stages.compiling import compile_for
 from microtick.jobs.stages.deployment import Compiled
 from microtick.system.files import read_text
+from microtick.system.progress import logged_by
 from microtick.targets.devices import Device, start_device
 from microtick.targets.devices.flash import flash_image
 from microtick.targets.firmware import Image, RenderedProject, build_folder, write_folder
@@ -173,15 +174,6 @@ def _layout(header: str) -> list[tuple[str, str]]:
     return re.findall(r"(\w+(?:ARENA_SIZE|LAYER_COUNT|PUT_\d+_(?:OFFSET|SIZE)))\s+(\d+)", header)
 
 
-@contextmanager
-def _shown(verbose: bool) -> Iterator[None]:
+def _shown(verbose: bool) -> AbstractContextManager[None]:
     """Logs each subprocess on standard error, as -v does."""
-    handler, level = logging.StreamHandler(), _log.level
-    if verbose:
-        _log.addHandler(handler)
-        _log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        _log.removeHandler(handler)
-        _log.setLevel(level)
+    return logged_by(logging.StreamHandler(), logging.INFO) if verbose else nullcontext()

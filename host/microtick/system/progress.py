@@ -28,3 +28,17 @@ def shown_by(display: Display | None) -> Iterator[None]:
         yield
     finally:
         _display.reset(token)
+
+
+@contextmanager
+def logged_by(handler: logging.Handler, level: int) -> Iterator[None]:
+    """Shows microtick's log from that level up."""
+    logger = logging.getLogger("microtick")
+    before = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(before)
