@@ -18,7 +18,7 @@ from microtick.jobs.stages.deployment import deploy
 from microtick.sources.inputs import seeded_inputs
 from microtick.targets.estimate import modelled_chip
 from microtick.targets.estimate.chip import NO_WAITS
-from microtick.targets.estimate.image import FLASH_START, RAM_START, build_image
+from microtick.targets.estimate.image import FLASH_START, build_image
 from microtick.targets.estimate.machine import Machine
 from microtick.targets.estimate.timing import Rules, Timing
 
@@ -29,13 +29,18 @@ BRANCH = re.compile(r"(b(eq|ne|hs|lo|mi|pl|hi|ls|ge|lt|gt|le|l|x|lx)?|cbn?z)(\.w
 
 def cycles_by_address(model, image, chip):
     machine = Machine(image, chip, instruction_limit=2**40)
-    arena = RAM_START + len(image.ram) + -len(image.ram) % 32
+    arena = image.ram_start + len(image.ram) + -len(image.ram) % 32
     machine.call(f"{model.name}_reset", arena)
     for tensor, data in zip(model.inputs, seeded_inputs(model.inputs), strict=True):
         machine.write(arena + tensor.offset, data.tobytes())
     machine.call(f"{model.name}_run", arena)
-    addresses = range(FLASH_START, FLASH_START + image.code_bytes, 2)
+    addresses = range(image.flash_start, image.flash_start + image.code_bytes, 2)
     return {at: spent for at in addresses if (spent := machine.cycles_between(at, at + 2))}
+
+
+def counting(chip):
+    """On which each instruction takes a cycle."""
+    return replace(chip, model=replace(chip.model, rules=Rules(), timings={}, usual=Timing()))
 
 
 def inner_loops(image, executed):
@@ -66,10 +71,9 @@ def mca_cycles(program, loop):
 def compare(path, program, listing):
     deployment = deploy(path, Settings(board="nucleo_h743zi"))
     m7 = replace(modelled_chip(deployment.board), memory=NO_WAITS)
-    counting = replace(m7, model=replace(m7.model, rules=Rules(), timings={}, usual=Timing()))
     model = compile_for(deployment).model
     image = build_image(model, m7.core)
-    cycles, counts = (cycles_by_address(model, image, chip) for chip in (m7, counting))
+    cycles, counts = (cycles_by_address(model, image, chip) for chip in (m7, counting(m7)))
 
     # Layers of one shape repeat a loop, and are shown together.
     alike = {}
