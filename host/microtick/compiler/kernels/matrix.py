@@ -74,6 +74,7 @@ class Product(NamedTuple):
     output: Place
     totals: Buffer | None
     """The sum of each patch's values, where the weights have offsets."""
+    tiles: int = 1
 
 
 Multiplier = Callable[[Product], None]
@@ -83,6 +84,8 @@ class MatrixKernel(ABC):
     """One way to compute a convolution on one instruction set."""
 
     cycles: float | None = None
+    takes_many_tiles = False
+    """Whether one product can cover all the whole tiles, which then need no gathering."""
 
     def __init__(self, name: str, op: Conv2D, integer: IntegerConv | None, pixels: int) -> None:
         self.name = f"{name}-int4" if integer and integer.is_int4 else name
@@ -143,11 +146,18 @@ class MatrixKernel(ABC):
         tiles = self.tiles(k, source, computed)
         with k.loop("group", self.op.groups) as group:
 
-            def multiply(pixels: int, first: Expr) -> None:
+            def multiply(pixels: int, first: Expr, count: int = 1) -> None:
                 first = k.let("pixel", first)
-                tiles.multiply(group, pixels, first, target + first * self.op.output_channels)
+                output = target + first * self.op.output_channels
+                tiles.multiply(group, pixels, first, output, count)
 
-            tiles.each(group, multiply)
+            if not self.takes_many_tiles:
+                tiles.each(group, multiply)
+                return
+            whole, rest = divmod(self.op.window.output_pixels, self.pixels)
+            multiply(self.pixels, 0, whole)
+            if rest:
+                multiply(rest, whole * self.pixels)
 
     def tiles(
         self, k: KernelBuilder, source: Place, computed: ComputedFilters | None = None
@@ -224,7 +234,9 @@ class Tiles:
             total = kernel.add_up(k, values + inside.start, len(inside)) if inside else 0
             self._totals[slot] += total + padding
 
-    def multiply(self, group: Expr, pixels: int, first: Expr, output: Place) -> None:
+    def multiply(
+        self, group: Expr, pixels: int, first: Expr, output: Place, tiles: int = 1
+    ) -> None:
         k, kernel, patch = self._k, self._kernel, self._kernel.patch
         if self._gatherer:
             patches = Place(self._gatherer.patches)
@@ -234,7 +246,7 @@ class Tiles:
                 with k.loop("slot", pixels) as slot:
                     self._totals[slot] = kernel.add_up(k, patches + slot * patch.pitch, patch.size)
         output += group * kernel.op.group_channels
-        self._multiplier(Product(pixels, patches, group, output, self._totals))
+        self._multiplier(Product(pixels, patches, group, output, self._totals, tiles))
         self._clear_totals()
 
     def _clear_totals(self) -> None:

@@ -1,32 +1,34 @@
-"""int8 depthwise convolution of any shape, eight channels at a time.
+"""int8 depthwise convolution of any shape, 16 or 8 values at a time.
+
+Helium cannot add a product of two vectors to a third. So neighbouring taps' products are added up
+as halfwords, as many as cannot overflow, and only then widened.
 
 Pixels whose window lies inside the image are read in place. The others' are gathered first.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import cycle
 
 import numpy as np
 
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, ceil_to
 from microtick.compiler.graph import Node
-from microtick.compiler.kernels.assembly import Cursor, Routine
+from microtick.compiler.kernels.assembly import Cursor
 from microtick.compiler.kernels.helium.gather import VectorCopier
 from microtick.compiler.kernels.helium.requantize import VectorRequantizer, store
+from microtick.compiler.kernels.helium.routine import VECTORS, VectorRoutine
 from microtick.compiler.kernels.integer_conv import IntegerConv
 from microtick.compiler.kernels.patches import Patch, gather_patch, let_output_trail
 from microtick.compiler.kernels.schedule import Schedule
 from microtick.model import Array
 
 # Widening loads and narrowing stores take only r0 to r7 as their address.
-_INPUT, _FILTERS, _OUTPUT, _PIXELS_LEFT = "r0", "r4", "r2", "r3"
-_FIRST_FILTER, _CHANNELS_LEFT, _SCALAR = "r1", "r5", "r6"
-_EVEN, _ODD, _PRODUCTS = "q0", "q1", ("q2", "q3")
-# Taps take these in turn, so that one's loads can go between the products of the one before.
-_OPERANDS = (("q4", "q5"), ("q6", "q7"))
-_LANES = 8
+_INPUT, _FILTERS, _OUTPUT, _VALUES_LEFT = "r0", "r1", "r2", "r3"
+_ZERO, _PIXELS_LEFT, _SCALAR, _HALF = "r4", "r5", "r6", "r12"
 _LOAD_REACH = range(-127, 128)
+_MOST_TAPS_IN_LR = 64
+# In a shorter row, the borders lose more on a wide vector than the other pixels gain.
+_LEAST_FLAT_COLUMNS = 8
 
 
 def offer(node: Node) -> Iterator[Schedule]:
@@ -52,8 +54,8 @@ def _write(
         offsets = np.add.outer(
             np.arange(rows.taps) * row_pitch, np.arange(columns.taps) * column_pitch
         )
-        routine = _routine(k, conv, (offsets.ravel() * channels).tolist())
-        k.call(routine, start, filters.address(), target.address(pixel * channels), count)
+        routine = _routine(k, conv, (offsets.ravel() * channels).tolist(), count)
+        k.call(routine, start, filters.address(), target.address(pixel * channels))
 
     with k.loops(window.output_shape[:2], "n oy") as (n, oy):
         ox = k.variable("ox", 0)
@@ -75,58 +77,100 @@ def _write(
                     gather_patch(k, patch, copy, 0, (n, oy, ox.value))
                     compute(copy.patches.address(), pixel, 1, columns.taps, 1)
                     ox.value += 1
-    k.overreads(source, -channels % _LANES)
+    k.overreads(source, -channels % _lanes(conv))
     let_output_trail(k, window, source, target, 1, gathered=False)
 
 
+def _is_flat(conv: IntegerConv) -> bool:
+    """Whether a vector holds several pixels."""
+    columns = conv.op.window.columns
+    is_long = columns.stride == 1 and columns.outputs >= _LEAST_FLAT_COLUMNS
+    return is_long and 8 % conv.channels == 0 and conv.weights.dtype == "int8"
+
+
+def _lanes(conv: IntegerConv) -> int:
+    return 16 if _is_flat(conv) or (conv.channels > 8 and conv.weights.dtype == "int8") else 8
+
+
+def _batches(conv: IntegerConv) -> list[range]:
+    """Runs of taps whose products add up within a halfword, whatever the input."""
+    reach, starts = 128 * np.abs(conv.weights.astype(np.int32)), [0]
+    for tap in range(taps := reach.shape[1]):
+        if reach[:, starts[-1] : tap + 1].sum(axis=1).max() >= 2**15:
+            starts.append(tap)
+    return list(map(range, starts, [*starts[1:], taps]))
+
+
 def _packed(conv: IntegerConv) -> Array:
-    """Per eight channels: biases, weights by tap, and factors. Even channels precede odd ones."""
-    numbers = np.arange(ceil_to(conv.channels, _LANES))
-    groups = np.minimum(numbers, conv.channels - 1).reshape(-1, _LANES)
-    halves = groups[:, 0::2], groups[:, 1::2]
-    requantizer = VectorRequantizer(conv, _FILTERS, _SCALAR)
-    return np.hstack(
-        [
-            *(conv.bias[half].astype("<i4").view(np.int8) for half in halves),
-            conv.weights[groups].swapaxes(1, 2).copy().reshape(len(groups), -1).view(np.int8),
-            *(requantizer.factors(half) for half in halves),
-        ]
-    )
+    """Per vector of channels: weights by tap, with the biases after the first batch, and factors.
+
+    A vector of words has every second lane of the halfwords, and those every second of the bytes.
+    """
+    lanes, first = _lanes(conv), len(_batches(conv)[0])
+    groups = (np.arange(ceil_to(conv.channels, lanes)) % conv.channels).reshape(-1, lanes)
+    words = [groups[:, lane :: lanes // 4] for lane in ((0, 2, 1, 3) if lanes > 8 else (0, 1))]
+    weights = [conv.weights[groups, tap].copy().view(np.int8) for tap in range(conv.op.window.taps)]
+    biases = [conv.bias[each].astype("<i4", order="C").view(np.int8) for each in words]
+    factors = map(VectorRequantizer(conv, _FILTERS, _SCALAR).factors, words)
+    return np.hstack([*weights[:first], *biases, *weights[first:], *factors])
 
 
-def _routine(k: KernelBuilder, conv: IntegerConv, tap_offsets: Sequence[int]) -> str:
-    code, channels = Routine(keeps_vectors=True), conv.channels
-    requantizer = VectorRequantizer(conv, _FILTERS, _SCALAR)
-    load = "vldrb.s16" if conv.weights.dtype == "int8" else "vldrh.16"
-    taps = Cursor(code, _INPUT, _LOAD_REACH)
-    next_pixel, next_group = code.new_label(), code.new_label()
-    code.place(next_pixel)
-    code("mov", _FILTERS, _FIRST_FILTER)
-    code.constant(_CHANNELS_LEFT, channels)
-    code.place(next_group)
-    for total in (_EVEN, _ODD):
-        code("vldrw.32", total, f"[{_FILTERS}]", 16)
-    for offset, (values, weights) in zip(tap_offsets, cycle(_OPERANDS)):
-        code("vldrb.s16", values, taps.at(offset))
-        code(load, weights, f"[{_FILTERS}]", _LANES * conv.weights.itemsize)
-        for total, half, products in zip((_EVEN, _ODD), "bt", _PRODUCTS, strict=True):
-            code(f"vmull{half}.s16", products, values, weights)
-            code("vadd.i32", total, total, products)
-    for total, borrowed in zip((_EVEN, _ODD), _OPERANDS, strict=True):
-        requantizer.scale(code, [total], *borrowed)
-    code("vqmovnb.s32", _EVEN, _EVEN)
-    code("vqmovnt.s32", _EVEN, _ODD)
-    requantizer.finish(code, [_EVEN], _PRODUCTS[0])
-    ragged = _CHANNELS_LEFT if channels % _LANES else ""
-    store(code, "vstrb.16", _EVEN, f"[{_OUTPUT}]", _LANES, lanes=ragged)
-    taps.advance_origin(_LANES)
-    code("subs", _CHANNELS_LEFT, _CHANNELS_LEFT, _LANES)
-    code("bgt", f"{next_group}b")
-    passed = ceil_to(channels, _LANES)
-    code.add(_INPUT, _INPUT, conv.op.window.columns.stride * channels - passed)
-    code.add(_OUTPUT, _OUTPUT, channels - passed)
-    code("subs", _PIXELS_LEFT, _PIXELS_LEFT, 1)
-    code("bne", f"{next_pixel}b")
-    summary = f"Neighbouring pixels of {channels} channels, each from {len(tap_offsets)} taps"
-    parameters = "const int8_t *input", "const int8_t *filters", "int8_t *output", "int32_t pixels"
+def _routine(k: KernelBuilder, conv: IntegerConv, tap_offsets: Sequence[int], pixels: int) -> str:
+    code, channels, lanes = VectorRoutine(), conv.channels, _lanes(conv)
+    summary = f"{pixels} x {channels} channels, each from {len(tap_offsets)} taps"
+    requantizer = VectorRequantizer(conv, _FILTERS, _SCALAR, _ZERO)
+    taps, sums = Cursor(code, _INPUT, _LOAD_REACH), VECTORS[4 : 4 + lanes // 4]
+    runs, values = (1, pixels * channels) if _is_flat(conv) else (pixels, channels)
+    rewind, passed = -_packed(conv).size * (pixels > 1), ceil_to(channels, lanes)
+    can_use_lr = len(tap_offsets) <= _MOST_TAPS_IN_LR
+    code.constant(_ZERO, conv.output_zero)
+    code.constant(_HALF, 2**15)
+    with code.vectors(runs, 1, _PIXELS_LEFT, in_lr=can_use_lr and values <= 2 * lanes):
+        in_lr = can_use_lr and values > 2 * lanes
+        with code.vectors(values, lanes, _VALUES_LEFT, in_lr=in_lr) as ragged:
+            _accumulate(code, conv, sums, map(taps.at, tap_offsets))
+            for total, borrowed in zip(sums, [VECTORS[:2], VECTORS[2:4]] * 2, strict=False):
+                requantizer.scale(code, [total], *borrowed)
+            for even, odd in zip(sums[::2], sums[1::2], strict=True):
+                requantizer.halve(code, even, odd)
+            requantizer.finish(code, sums[:1], VECTORS[0], *sums[2:3])
+            store(code, f"vstrb.{128 // lanes}", sums[0], f"[{_OUTPUT}]", lanes, lanes=ragged)
+            taps.advance_origin(lanes)
+            code.add(_FILTERS, _FILTERS, rewind * _is_flat(conv))
+        if runs > 1:
+            code.add(_FILTERS, _FILTERS, rewind)
+            code.add(_INPUT, _INPUT, conv.op.window.columns.stride * channels - passed)
+            code.add(_OUTPUT, _OUTPUT, channels - passed)
+    parameters = "const int8_t *input", "const int8_t *filters", "int8_t *output"
     return code.define(k, "depthwise", summary, parameters)
+
+
+def _accumulate(
+    code: VectorRoutine, conv: IntegerConv, sums: Sequence[str], places: Iterator[str]
+) -> None:
+    is_wide, step = len(sums) > 2, _lanes(conv) * conv.weights.itemsize
+    load, multiply = ("vldrb.8", "vmullb.s8") if is_wide else ("vldrb.s16", "vmul.i16")
+    load_weights = load if conv.weights.dtype == "int8" else "vldrh.16"
+    even, values, odd, weights = VECTORS[:4]
+    for batch in _batches(conv):
+        code(load, odd, next(places))
+        code(load_weights, weights, f"[{_FILTERS}]", step)
+        code(multiply, even, odd, weights)
+        if is_wide:
+            code("vmullt.s8", odd, odd, weights)
+        for _ in batch[1:]:
+            code(load, values, next(places))
+            code(load_weights, weights, f"[{_FILTERS}]", step)
+            code(multiply, weights, values, weights)
+            code("vadd.i16", even, even, weights)
+            if is_wide:  # for want of a register, the weights are loaded again
+                code(load, weights, f"[{_FILTERS}, #{-step}]")
+                code("vmullt.s8", values, values, weights)
+                code("vadd.i16", odd, odd, values)
+        for total in () if batch.start else sums:
+            code("vldrw.32", total, f"[{_FILTERS}]", 16)
+        for halves, low, high in zip((even, odd), sums[::2], sums[1::2], strict=False):
+            code("vqdmlah.s32", high, halves, _HALF)
+            code("vmovlb.s16", halves, halves)
+            code("vadd.i32", low, low, halves)
+        values, odd, weights = odd, weights, values

@@ -33,13 +33,13 @@ _VECTOR_KINDS: dict[str, Kind] = {
     r"vldr[bhw]\.\w+ q\d, [^q]*": "vector load",
     r"vstr[bhw]\.\w+ q\d, [^q]*": "vector store",
     r"vmov q\d\[.*": "vector move",
-    r"(vand|v(q?add|sh[lr]|max|min|dup|mov)\.[isu]?\d+) q.*": "vector add",
+    r"(vand|v(q?add|sh[lr]|max|min|dup|mov|movlb)\.[isu]?\d+) q.*": "vector add",
     r"vrshl\..*": "vector round",
     r"vqmovn[bt]\..*": "vector narrow",
-    r"v(qrdmulh|mulh?|mull[bt]|mla)\.[isu].*": "vector multiply",
+    r"v(qrdmulh|mulh?|mull[bt]|mla|qrdmlash|qdmlah)\.[isu].*": "vector multiply",
     r"vmlal?dava?\..*": "vector sum",
 }
-_KEEPS_ITS_TARGET = re.compile(r"vmov |vqmovn|vmla(l?dava)?\.|vr?shl\S* q\d, \w+$")
+_KEEPS_ITS_TARGET = re.compile(r"vmov |vqmovn|vqr?dmla|vmla(l?dava)?\.|vr?shl\S* q\d, \w+$")
 _REGISTER = re.compile(r"\b(?:[rq]\d+|lr|sp|pc)\b")
 _SHIFT = re.compile(r"(lsl|lsr|asr|ror) #\d+$")
 

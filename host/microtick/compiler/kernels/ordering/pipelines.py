@@ -10,7 +10,7 @@ from typing import NamedTuple
 from microtick.compiler.kernels.ordering.instruction import Instruction, Kind, Role
 from microtick.model import Pipeline
 
-MULTIPLIER = "multiplier"
+MULTIPLIER, ADDER, TRANSFERS = "multiplier", "adder", "transfers"
 
 
 class Issue(NamedTuple):
@@ -85,11 +85,12 @@ _M7 = Description(
 _HELIUM = Description(
     {
         **_M33.issues,
-        **dict.fromkeys(("vector load", "vector store"), Issue(1, keeps="transfers")),
+        **dict.fromkeys(("load", "narrow load", "many loads"), Issue(2, (TRANSFERS,))),
+        **dict.fromkeys(("vector load", "vector store"), Issue(1, (TRANSFERS,), keeps=TRANSFERS)),
         "vector move": Issue(1),
-        "vector add": Issue(1, keeps="adder"),
-        "vector round": Issue(2, keeps="adder"),
-        "vector narrow": Issue(3, keeps="adder"),
+        "vector add": Issue(1, (ADDER,), keeps=ADDER),
+        "vector round": Issue(2, (ADDER,), keeps=ADDER),
+        "vector narrow": Issue(3, (ADDER,), keeps=ADDER),
         "vector multiply": Issue(2, (MULTIPLIER,), keeps=MULTIPLIER),
         "vector sum": Issue(3, (MULTIPLIER,), keeps=MULTIPLIER),
     },

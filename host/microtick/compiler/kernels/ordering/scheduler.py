@@ -1,13 +1,19 @@
-"""List scheduling of a straight run: each cycle takes the most urgent of what can issue."""
+"""List scheduling of a straight run: each cycle takes the most urgent of what can issue.
+
+Vectors have too few registers for that to go well, and their order is searched for.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple
 
 from microtick.compiler.kernels.ordering.instruction import FLAGS, Instruction
-from microtick.compiler.kernels.ordering.pipelines import MULTIPLIER, Description
+from microtick.compiler.kernels.ordering.pipelines import MULTIPLIER, TRANSFERS, Description
 
 Edges = dict[Instruction, dict[Instruction, int]]
 """For each instruction: those that must come before it, and by how many cycles."""
+_BEAM_WIDTH = 6
 
 
 def scheduled(run: Sequence[Instruction], pipeline: Description) -> list[Instruction]:
@@ -20,16 +26,15 @@ def scheduled(run: Sequence[Instruction], pipeline: Description) -> list[Instruc
     for each in reversed(run):
         paths = (urgency[later] + cycles for later, cycles in after[each].items())
         urgency[each] = max(paths, default=0)
+    if any(pipeline.issues[each.kind].keeps for each in run):
+        return _searched(pipeline, before, after, urgency)
 
     waiting = {each: len(before[each]) for each in run}
     earliest = dict.fromkeys(run, 0)
     free, order, cycle = [each for each in run if not before[each]], [], 0
-    kept = ""  # by the instruction of the cycle before
 
     def choices() -> Iterator[tuple[Instruction, ...]]:
         ready = [each for each in free if earliest[each] <= cycle]
-        if kept:
-            ready = [each for each in ready if pipeline.issues[each.kind].keeps != kept]
         for first in ready:
             yield (first,)
             if pipeline.has_two_slots:
@@ -47,7 +52,6 @@ def scheduled(run: Sequence[Instruction], pipeline: Description) -> list[Instruc
 
     while free:
         choice = max(choices(), key=merit, default=())
-        kept = pipeline.issues[choice[0].kind].keeps if choice else ""
         for each in choice:
             free.remove(each)
             order.append(each)
@@ -58,6 +62,41 @@ def scheduled(run: Sequence[Instruction], pipeline: Description) -> list[Instruc
                     free.append(later)
         cycle += 1
     return order
+
+
+class _Beginning(NamedTuple):
+    cost: float
+    """Its cycles, less the worth of what it has done."""
+    cycles: int
+    kept: str
+    issued: dict[Instruction, int]
+    free: dict[Instruction, int]
+    """What may come next, and from which cycle."""
+
+
+def _searched(
+    pipeline: Description, before: Edges, after: Edges, urgency: dict[Instruction, float]
+) -> list[Instruction]:
+    """A beam search. Scalar instructions have least worth, since they can fill any gap later."""
+    beam = [_Beginning(0, 0, "", {}, {each: 0 for each in before if not before[each]})]
+    for _ in before:
+        steps = {}
+        for start in beam:
+            for each, earliest in start.free.items():
+                issue = pipeline.issues[each.kind]
+                cycles = max(earliest, start.cycles + (start.kept in issue.units)) + 1
+                worth = (bool(issue.keeps) + (issue.keeps == MULTIPLIER)) / 4 + urgency[each] / 1024
+                step = start.cost + cycles - start.cycles - worth, cycles, start, each
+                steps.setdefault((frozenset(start.free), each, cycles), step)
+        beam = []
+        for cost, cycles, start, each in sorted(steps.values(), key=itemgetter(0))[:_BEAM_WIDTH]:
+            issued, free = start.issued | {each: cycles - 1}, start.free.copy()
+            del free[each]
+            for later in (later for later in after[each] if before[later].keys() <= issued.keys()):
+                free[later] = max(issued[other] + wait for other, wait in before[later].items())
+            beam.append(_Beginning(cost, cycles, pipeline.issues[each.kind].keeps, issued, free))
+    # The next run most likely starts with a load.
+    return list(min(beam, key=lambda end: end.cycles + (end.kept == TRANSFERS)).issued)
 
 
 def _dependencies(run: Sequence[Instruction], pipeline: Description) -> Edges:

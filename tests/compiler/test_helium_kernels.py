@@ -1,0 +1,57 @@
+"""The corners of Helium's short cuts, which random layers seldom reach."""
+
+import numpy as np
+
+from compiler.random_layers import SAME, RandomModel
+from compiler.test_kernels import check_cases
+from microtick.compiler import CompileOptions, compile_model
+from modelkit.oracle import oracle_outputs, varied_samples
+from modelkit.targets import TARGETS
+
+
+def check(random, outputs, folder, samples=None):
+    (path := folder / "corners.tflite").write_bytes(random.to_bytes(*outputs))
+    model = compile_model(path, CompileOptions(TARGETS["helium"]))
+    assert all(layer.kernel.startswith("helium") for layer in model.layers)
+    samples = samples or varied_samples(model.inputs, 4, 0)
+    wanted = oracle_outputs(path.read_bytes(), samples, len(outputs))
+    check_cases([(model, samples, wanted)], folder)
+
+
+def test_halves_round_away_from_zero_at_every_shift(tmp_path):
+    """Each channel's sums pass a half step, near zero or near an end of the output's range."""
+    random, outputs = RandomModel(0), []
+    writer, steps = random.writer, np.array([-127.5, -100.5, -0.5, 0.5, 100.5, 126.5, 40000])
+    random.inputs.append(x := writer.tensor((256, 1), "int8", 1.0, 0))
+    for shifts in ([0], [1], [11], [12], [0, 5], [0, 14]):
+        factors = 2.0 ** -(np.resize(shifts, len(steps)) + 1)
+        weights = writer.constant(np.ones((len(steps), 1), np.int8), factors, axis=0)
+        bias = writer.constant((steps / factors).astype(np.int32), factors)
+        outputs.append(writer.tensor((256, len(steps)), "int8", 1.0, 0))
+        operands = [x, weights, bias]
+        writer.operator("FULLY_CONNECTED", operands, outputs[-1:], "FullyConnectedOptions")
+    check(random, outputs, tmp_path, [[np.arange(-128, 128, dtype=np.int8)[:, None]]])
+
+
+def test_depthwise_sums_of_halfwords_do_not_overflow(tmp_path):
+    """With several pixels in a vector, a partial vector, and a loop too long for LE."""
+    random, outputs = RandomModel(0), []
+    writer = random.writer
+    for channels, taps, peak in [
+        (1, 3, -128),
+        (4, 3, 127),
+        (8, 3, 85),
+        (17, 3, -86),
+        (40, 11, -128),
+    ]:
+        shape, scales = (1, 3, 13, channels), np.full(channels, 1 / (taps * 128 * 3))
+        random.inputs.append(writer.tensor(shape, "int8", 1.0, -128))
+        values = np.full((1, taps, taps, channels), peak, np.int8)
+        values[..., 1::3] = random.rng.integers(-abs(peak), abs(peak), values[..., 1::3].shape)
+        bias = writer.constant(-128 * values.sum((0, 1, 2), np.int32), scales)
+        operands = [random.inputs[-1], writer.constant(values, scales, axis=3), bias]
+        outputs.append(writer.tensor(shape, "int8", taps / 3, 0))
+        fields = {"padding": SAME, "strideH": 1, "strideW": 1, "depthMultiplier": 1}
+        options = "DepthwiseConv2DOptions"
+        writer.operator("DEPTHWISE_CONV_2D", operands, outputs[-1:], options, **fields)
+    check(random, outputs, tmp_path)
