@@ -120,6 +120,7 @@ def with_longest_chains(graph, isa, rows):
     ):
         indices = [index for index, _ in run]
         singles = [Segment(0, n, n + 1, kernel=chooser.default(layers[n])) for n in indices]
+        is_cut &= not (graph.feed and indices == [0])  # a feed alone has no turns
         segments += [Segment(0, indices[0], indices[-1] + 1, rows)] if is_cut else singles
     return search.plan(Split(search, tuple(segments)))
 
