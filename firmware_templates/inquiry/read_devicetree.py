@@ -16,8 +16,9 @@ def labelled(label, name):
 
 
 def clock_hz(cpu):
-    """Its own, or that of the fixed clock that feeds it."""
+    """Its own, or that of the fixed clock that feeds it, which on an RP2350 is only implied."""
     feeds = [each.controller for each in value(cpu, "clocks") or () if each and not each.data]
+    feeds += [node for node in enabled if "clk_sys" in node.labels and "pico" in node.compats[0]]
     return next(filter(None, (value(node, "clock-frequency") for node in (cpu, *feeds))), None)
 
 

@@ -18,6 +18,9 @@ function(microtick_name_the_core_for_gcc variable access value)
     # With Zbs, GCC 12.2 crashes on any code that needs the constant 2048.
     execute_process(COMMAND "${CMAKE_C_COMPILER}" -dumpversion OUTPUT_VARIABLE version)
     if(version VERSION_LESS 13)
+      # The assembler keeps it, as the RP2350's HAL has such instructions written out.
+      set(TOOLCHAIN_C_FLAGS ${TOOLCHAIN_C_FLAGS} -mno-riscv-attribute "-Wa,-march=${value}"
+        PARENT_SCOPE)
       string(REPLACE "_zbs" "" value "${value}")
     endif()
   endif()

@@ -3,7 +3,7 @@
 import pytest
 
 from microtick.targets.boards.memory_system import MemorySystem
-from microtick.targets.zephyr_boards.siblings import borrowed_keys
+from microtick.targets.zephyr_boards.siblings import borrowed_keys, named_core
 
 
 def fields(chip, core, mhz):
@@ -39,3 +39,18 @@ def test_the_banks_of_ram_hold_only_for_the_very_chip():
     for chip, has_banks in (("stm32l4r5xx", True), ("stm32l476xx", False)):
         table = borrowed_keys(fields(chip, "m4", 80), "stm32l4x")["memory_system"]
         assert ("ram_banks" in table) == has_banks
+
+
+@pytest.mark.parametrize(
+    ("extensions", "series", "core"),
+    [
+        ("rv32imc", "esp32c3", "esp32c3"),
+        ("rv32imac_zba_zbb_zbs", "rp2350", "hazard3"),
+        ("rv32imac", "esp32c6", None),
+        ("rv32imac", "rp2350", None),  # whose kernels would use what the build lacks
+        ("cortex-m33", "rp2350", None),
+        ("rv32imc", "", None),
+    ],
+)
+def test_a_risc_v_core_takes_its_name_from_a_board_of_its_series(extensions, series, core):
+    assert named_core(extensions, series).get("core") == core

@@ -193,9 +193,19 @@ def test_a_pico_2_has_its_dsp_and_fpu(tmp_path):
 
 
 @pytest.mark.full
-def test_an_esp32_c3_has_its_own_flash():
-    found = with_its_hal("esp32c3_devkitm")
-    assert (found.core, found.flash_bytes) == ("rv32imc", 4 * 2**20)
+@pytest.mark.parametrize(
+    ("name", "core", "mhz", "sibling", "megabytes"),
+    [
+        ("xiao_esp32c3", "esp32c3", 160, "esp32c3_devkitm", 4),
+        ("pico_plus2/rp2350b/hazard3", "hazard3", 150, "rpi_pico2_hazard3", 16),
+    ],
+)
+def test_a_risc_v_board_has_its_siblings_core_and_its_own_flash(
+    name, core, mhz, sibling, megabytes
+):
+    found = with_its_hal(name)
+    assert (found.core, found.hz, found.memory_system_from) == (core, mhz * 10**6, sibling)
+    assert found.flash_bytes == megabytes * 2**20
 
 
 @pytest.mark.full
@@ -217,4 +227,5 @@ def test_gcc_12_builds_for_a_core_with_zbs(tmp_path):
     shutil.copytree(board("qemu_riscv32").folder, tmp_path, dirs_exist_ok=True)
     path = tmp_path / "board.toml"
     path.write_text(path.read_text().replace("select = [", 'select = ["RISCV_ISA_EXT_ZBS", '))
-    assert measure(build(incrementing(NEEDS_2048), str(path), "zephyr")).self_check
+    by_hand = '__asm__ volatile("bset t0, zero, t0" ::: "t0");'  # as in the RP2350's HAL
+    assert measure(build(incrementing(NEEDS_2048 + by_hand), str(path), "zephyr")).self_check

@@ -23,7 +23,7 @@ from microtick.targets.zephyr_boards.index import Index, Target
 from microtick.targets.zephyr_boards.inquiry import Answer, ask
 from microtick.targets.zephyr_boards.memory_regions import region_keys
 from microtick.targets.zephyr_boards.probe_makes import make_of
-from microtick.targets.zephyr_boards.siblings import borrowed_keys
+from microtick.targets.zephyr_boards.siblings import borrowed_keys, named_core
 
 
 @dataclass(frozen=True)
@@ -180,6 +180,7 @@ def _derived(target: Target, revision: str, answer: Answer, index: Index) -> dic
         "description": target.full_name,
         "derived_from": f"Zephyr {index.workspace.version}",
         **keys,
+        **named_core(keys["core"], answer.config.get("SOC_SERIES", "")),
     }
 
 
