@@ -79,22 +79,23 @@ def test_a_candidate_says_what_it_will_take(saved):
 
 def test_scarce_flash_goes_to_the_layer_that_gains_most(large_then_small):
     fastest = compiled(large_then_small, optimize="speed")
-    tight = compiled(large_then_small, optimize="speed", ample_weights=fastest.weight_bytes - 1)
+    tight = compiled(large_then_small, optimize="speed", ample_weights=12_000)
     assert (takes_winograd(fastest), takes_winograd(tight)) == ([True, True], [True, False])
     assert_exact(large_then_small, tight)
 
 
-def test_a_layer_with_room_takes_its_fastest_kernel_where_another_cannot(large_then_small):
-    limit = compiled(large_then_small).arena_bytes + 3000
+def test_speed_makes_room_for_lavish_kernels_within_the_default_arena(large_then_small):
+    limit = compiled(large_then_small).arena_bytes
     model = compiled(large_then_small, optimize="speed", max_arena=limit)
-    assert takes_winograd(model) == [False, True]
-    assert model.arena_bytes <= limit
+    assert any(takes_winograd(model)) and model.arena_bytes <= limit
+    assert_exact(large_then_small, model)
 
 
 @pytest.mark.parametrize(("side", "keeps_to_bank"), [(16, True), (1, False)])
 def test_weights_leave_the_bank_only_if_flash_would_cost_more(saved, side, keeps_to_bank):
     n = Network()
-    path = saved(n, n.convolution(n.input([1, side, side, 16]), 16))
+    x = n.input([1, side, side, 16])
+    path = saved(n, n.convolution(n.convolution(n.convolution(x, 16), 16), 16))
     options = {"optimize": "speed", "ample_weights": 0, "slow_flash": SlowFlash(5 / 8, 256)}
     free = compiled(path, **options)
     bank = free.arena_bytes + free.inputs[0].nbytes - free.resident_weight_bytes // 2

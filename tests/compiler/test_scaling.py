@@ -11,8 +11,8 @@ from microtick.compiler.builder import Overlap
 from microtick.compiler.frontends import import_model
 from microtick.compiler.passes import optimize
 from microtick.compiler.planning import order, search
-from microtick.compiler.planning.choice import Planner
 from microtick.compiler.planning.chooser import Chooser
+from microtick.compiler.planning.planner import Planner
 from microtick.compiler.source import read_model
 from modelkit import deep
 from modelkit.targets import TARGETS

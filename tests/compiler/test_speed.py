@@ -67,10 +67,12 @@ def test_weights_give_the_same_results_wherever_they_lie(isa, first, tmp_path):
         options = CompileOptions(TARGETS[isa], f"all_{seed}", optimize="speed", ample_weights=0)
         whole = compile_model(path, options)
         assert (whole.resident_weight_bytes, whole.staged_weight_bytes) == (usual.weight_bytes, 0)
-        limit = whole.arena_bytes - 8
-        part = compile_model(path, replace(options, name=f"part_{seed}", max_arena=limit))
+        limit = usual.arena_bytes + usual.weight_bytes // 8
+        options = replace(options, name=f"part_{seed}", max_arena=limit, slow_flash=SlowFlash(9, 0))
+        part = compile_model(path, options)
         assert usual.arena_bytes < part.arena_bytes <= limit
-        assert part.staged_weight_bytes
+        assert part.resident_weight_bytes < part.weight_bytes
+        assert part.resident_weight_bytes + part.staged_weight_bytes
         cases += [(path, whole), (path, part)]
     check(cases, tmp_path)
 

@@ -1,6 +1,7 @@
 """The compiler's one model of time. Its cycles are rough, and only rank kernels and plans.
 
-The figures were read off the cycle estimates, and for Helium off counts of instructions.
+The figures were read off the cycle estimates, and for Helium off counts of instructions. A kernel's
+are with its weights in RAM, and the planner adds the wait for flash.
 """
 
 import math
@@ -16,6 +17,8 @@ from microtick.model import Isa, Target
 
 TILE_PIXELS = 4
 """Kernels take up to this many pixels at once."""
+USUAL_FLASH = SlowFlash(5 / 8, 256)
+"""The L4R5's, which stands in where the board's is not known."""
 
 # For an integer MAC: in a matrix product, and in a depthwise layer.
 _MAC_CYCLES: dict[Isa, tuple[float, float]] = {
@@ -27,23 +30,22 @@ _MAC_CYCLES: dict[Isa, tuple[float, float]] = {
 _FLOAT_FACTOR, _SOFT_FLOAT_FACTOR = 3.5, 30
 _VALUE_CYCLES = 4
 PAIRED_MAC_CYCLES = 4.5
-_BANK_CHANGES_SHARE = 0.04  # of the time, where the weights and the tensors lie in two banks
+BANK_CHANGES_SHARE = 0.04  # of the time, where the weights and the tensors lie in two banks
 LATER_KERNEL_SHARE = 0.2
 """What a kernel without a figure of its own adds to the one before it, of the default's time."""
 
 SMLAD_STEP_CYCLES = {
-    (4, 2): 19.5,
-    (3, 2): 15.0,
-    (2, 4): 21.0,
-    (2, 2): 11.5,
-    (1, 6): 22.0,
-    (1, 4): 15.0,
-    (1, 2): 8.5,
+    (4, 2): 17.0,
+    (3, 2): 12.5,
+    (2, 4): 16.0,
+    (2, 2): 9.0,
+    (1, 6): 14.5,
+    (1, 4): 10.0,
+    (1, 2): 6.0,
 }
-"""For two taps of a block of (pixels, channels), with the wait for flash."""
+"""For two taps of a block of (pixels, channels)."""
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
-# Of Winograd's: a step of eight sums, and its wait for a word of weights.
-_WINOGRAD_STEP_CYCLES, _WINOGRAD_WAIT_CYCLES = 16.5, 2
+_WINOGRAD_STEP_CYCLES = 16.5  # for eight sums
 # By the axes that it transforms: for a sum, and for a word of inputs. Then for an output.
 _SUM_CYCLES, _WORD_CYCLES, _FINISH_CYCLES = {1: 3, 2: 6}, {1: 9.5, 2: 14.5}, 13
 
@@ -54,10 +56,8 @@ _FILTER_CYCLES = 30
 # A part of a tile reads all weights again, at the cost of this many pixels.
 _RAGGED_TILE_PIXELS = 0.5
 _COPIED_BYTE_CYCLES = 1
-# How many times its cost a copy must be thought to save.
-_SAFETY = 1.5
-LEAST_READS_TO_STAGE = 4
-"""Copying a byte costs about what two reads of it from flash wait."""
+COPY_SAFETY = 1.5
+"""How many times its cost a copy must be thought to save."""
 
 
 def layer_cycles(core: Target, node: Node) -> float:
@@ -72,11 +72,14 @@ def layer_cycles(core: Target, node: Node) -> float:
     return cycles * (_SOFT_FLOAT_FACTOR if core.fpu == "none" else _FLOAT_FACTOR)
 
 
-def smlad_cycles(op: Conv2D, steps: int, pixels: int, channels: int) -> float:
-    """In blocks of so many pixels and channels, with `steps` pairs of taps in a patch."""
+def smlad_cycles(op: Conv2D, steps: int, pixels: int, channels: int, wait: float = 0) -> float:
+    """In blocks of so many pixels and channels, with `steps` pairs of taps in a patch.
+
+    `wait` is for each byte of weights.
+    """
 
     def tile(pixels: int) -> float:
-        block = steps * SMLAD_STEP_CYCLES[pixels, channels] + _BLOCK_CYCLES
+        block = steps * (SMLAD_STEP_CYCLES[pixels, channels] + 2 * channels * wait) + _BLOCK_CYCLES
         block += channels * (_CHANNEL_CYCLES + _OUTPUT_CYCLES * pixels)
         return math.ceil(op.group_channels / channels) * block
 
@@ -89,7 +92,7 @@ def winograd_cycles(
     filters: int, block: int, sums: int, steps: int, outputs: int, words: int, *, axes: int
 ) -> float:
     """For a tile of `words`, whose `sums` give its `outputs`, for `block` filters at a time."""
-    products = steps * (_WINOGRAD_STEP_CYCLES + _WINOGRAD_WAIT_CYCLES * block) / 8
+    products = steps * _WINOGRAD_STEP_CYCLES / 8
     per_filter = sums * (products + _SUM_CYCLES[axes]) + outputs * _FINISH_CYCLES
     return ceil_to(filters, block) * per_filter + words * _WORD_CYCLES[axes]
 
@@ -112,7 +115,7 @@ def banding_cycles(core: Target, node: Node, bands: Sequence[Node], slid_bytes: 
 
 
 def reads_of_weights(node: Node, nbytes: int) -> float:
-    """How often a layer reads each of its `nbytes` of constants."""
+    """How often a layer reads each of its `nbytes` of constants, where its kernel does not say."""
     if _is_depthwise(node):
         return 1
     if isinstance(node.op, Spectrum | Fourier):
@@ -122,17 +125,24 @@ def reads_of_weights(node: Node, nbytes: int) -> float:
     return max(tiled, min(macs, nbytes), output.size) / max(nbytes, 1)
 
 
-def copy_pays(flash: SlowFlash, node: Node, nbytes: int) -> bool:
-    """Whether a layer gains by copying its `nbytes` of constants to RAM each time that it runs."""
-    wait = flash.wait_cycles_per_byte
-    saved = reads_of_weights(node, nbytes) * wait
-    return nbytes > flash.cached_bytes and saved >= _SAFETY * (wait + _COPIED_BYTE_CYCLES)
+def reads_in_tiles(op: Conv2D, pixels: int) -> int:
+    return -(-op.window.output_pixels // pixels)
 
 
-def one_bank_pays(flash: SlowFlash, cycles: float, left_out_bytes: int) -> bool:
-    """Whether to leave so many bytes of weights in flash, and not in another bank of RAM."""
-    left_out_cycles = left_out_bytes * (flash.wait_cycles_per_byte + _COPIED_BYTE_CYCLES)
-    return left_out_cycles < _BANK_CHANGES_SHARE * cycles
+def flash_cycles(flash: SlowFlash, nbytes: int, reads: float, bands: int, together: int) -> float:
+    """The wait for constants in flash. Between two bands, `together` bytes pass the cache."""
+
+    def missed(passing_bytes: int) -> float:
+        """From none while they fit, to all at twice the cache."""
+        return min(max(2 - 2 * flash.cached_bytes / max(passing_bytes, 1), 0), 1)
+
+    within = (reads - 1) * missed(nbytes + flash.code_bytes)
+    between = (min(reads, bands) - 1) * missed(together)
+    return (1 + max(within, between)) * nbytes * flash.wait_cycles_per_byte
+
+
+def copy_cycles(flash: SlowFlash, nbytes: int) -> float:
+    return nbytes * (flash.wait_cycles_per_byte + _COPIED_BYTE_CYCLES)
 
 
 def _is_depthwise(node: Node) -> bool:

@@ -11,12 +11,12 @@ FixedValues = tuple[tuple[str, tuple[float, ...]], ...]
 
 @dataclass(frozen=True)
 class SlowFlash:
-    """Of a board on which constants take longer to read than RAM."""
+    """How much longer constants take to read than the arena."""
 
     wait_cycles_per_byte: float
     cached_bytes: int
-    is_serial: bool = False
-    """A miss then costs more than any kernel saves with larger constants."""
+    code_bytes: int = 0
+    """What each layer's code takes of that cache."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class CompileOptions:
     ample_arena: int | None = None
     ample_weights: int | None = None
     """The bytes of arena and of constants up to which `speed` spends. None is no limit."""
+    shares_ram: bool = False
+    """Whether the constants count against `ample_arena` too."""
     bank_bytes: int | None = None
     """What the largest bank of RAM has for the arena and a copy of the inputs."""
     slow_flash: SlowFlash | None = None

@@ -118,7 +118,7 @@ def test_a_serial_flash_without_a_cache_is_refused():
 
 def test_behind_a_serial_flash_only_weights_that_outgrow_the_cache_are_staged(models):
     def staged(cached_bytes):
-        flash = SlowFlash(6, cached_bytes, is_serial=True)
+        flash = SlowFlash(6, cached_bytes)
         options = CompileOptions(optimize="speed", ample_arena=16000, slow_flash=flash)
         return compile_model(models / "kws.tflite", options).staged_weight_bytes or 0
 

@@ -41,11 +41,15 @@ class Storage:
 
 
 def assign_storage(
-    graph: Graph, kernels: Sequence[Kernel], outside: Collection[Tensor] = ()
+    graph: Graph,
+    kernels: Sequence[Kernel],
+    outside: Collection[Tensor] = (),
+    copied: Collection[Buffer] = (),
 ) -> Storage:
     """`kernels` are those of the nodes that are not views, in order.
 
-    The tensors `outside` have their memory elsewhere, and get none.
+    The tensors `outside` have their memory elsewhere, and get none. The constants `copied` get a
+    place while their layer runs.
     """
     lives = Lives(graph, kernels, _updates_in_place(graph, kernels, outside))
     kinds: dict[Tensor, _Kind] = {lives.owner(tensor): "output" for tensor in graph.outputs}
@@ -69,7 +73,16 @@ def assign_storage(
                 overreads.get(tensor, 0),
                 {blocks[t]: each for t, each in overlaps.items() if t in blocks},
             )
-    layout = plan(list(blocks.values()))
+    staged = {
+        b: Block(b.tensor.nbytes, layer, layer, ARENA_ALIGNMENT, kernel.overread_bytes.get(b, 0))
+        for layer, kernel in enumerate(kernels)
+        for b in kernel.buffers
+        if b in copied
+    }
+    layout = plan([*blocks.values(), *staged.values()])
+    copies = {
+        b: WeightCopy(layout.offsets[block], is_resident=False) for b, block in staged.items()
+    }
     offsets = {tensor: layout.offsets[block] for tensor, block in blocks.items()}
     final = max(len(kernels) - 1, 0)
     allocations = tuple(
@@ -84,7 +97,7 @@ def assign_storage(
         for tensor, block in blocks.items()
     )
     offsets |= {view: offsets[owner] for view, owner in lives.owners.items() if owner in offsets}
-    return Storage(offsets, allocations, ceil_to(max(layout.nbytes, 1), ARENA_ALIGNMENT))
+    return Storage(offsets, allocations, ceil_to(max(layout.nbytes, 1), ARENA_ALIGNMENT), copies)
 
 
 def _updates_in_place(

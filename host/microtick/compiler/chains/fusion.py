@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, Operator
+from microtick.compiler.cost import reads_in_tiles
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels import Schedule, schedules
 from microtick.compiler.kernels.matrix import MatrixKernel, Place
@@ -39,10 +40,14 @@ class Fused(Operator):
     @property
     def skips_pixels(self) -> bool:
         """Whether the pool leaves some out, which are then never computed."""
+        return self.computed_share < 1
+
+    @property
+    def computed_share(self) -> float:
         pool = self.follower.op
         if not isinstance(pool, Pool2D):
-            return False
-        return pool.window.output_pixels * pool.window.taps < pool.window.input_pixels
+            return 1
+        return pool.window.output_pixels * pool.window.taps / pool.window.input_pixels
 
     def define(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         middle = k.value(self.conv.outputs[0])
@@ -79,7 +84,8 @@ def offer(core: Target, op: Fused) -> Iterator[Schedule]:
         # The pixels of a pool's window are no neighbours in memory, so they must be gathered.
         if not (is_pool and kernel.is_direct):
             write = _write_pooled if is_pool else _write_added
-            yield Schedule(kernel.name, partial(write, core, op, kernel), kernel.cycles)
+            reads = reads_in_tiles(kernel.op, kernel.pixels)
+            yield Schedule(kernel.name, partial(write, core, op, kernel), kernel.cycles, reads)
 
 
 def _is_tiling(pool: Window, conv: Window) -> bool:

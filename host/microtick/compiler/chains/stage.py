@@ -1,6 +1,6 @@
 """A layer as a chain holds it: its bands, and their kernels."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +14,11 @@ from microtick.model import DTYPE_BYTES
 WORD_BYTES = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Stage(Candidate):
-    bands: tuple[Band, ...] = ()
+    bands: tuple[Band, ...]
+    usual: Candidate
+    """That of the commonest band."""
 
     @cached_property
     def form(self) -> Hashable:
@@ -47,6 +49,13 @@ class Stage(Candidate):
     def alignment(self) -> int:
         buffers = (buffer for kernel in self.kernels.values() for buffer in kernel.buffers)
         return max(alignment(buffer.tensor) for buffer in buffers if buffer.role != "constant")
+
+    def _constants(self) -> Iterator[tuple[Tensor, int]]:
+        """Also those of which each band is given a part."""
+        yield from super()._constants()
+        most = max((n for k in self.kernels.values() for n in k.overread_bytes.values()), default=0)
+        read = dict.fromkeys(span.tensor for band in self.bands for span in band.spans)
+        yield from ((tensor, most) for tensor in read if tensor.data is not None)
 
 
 def alignment(tensor: Tensor) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from microtick.compiler.cost import reads_in_tiles
 from microtick.compiler.fixed_point import Rescale
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.dsp import conv as dsp
@@ -28,7 +29,8 @@ _INTEGER_KERNELS = {"helium": helium.kernels, "dsp": dsp.kernels, "thumb1": thum
 
 def offer(core: Target, node: Node) -> Iterator[Schedule]:
     for kernel in matrix_kernels(core, Arithmetic.of(node)):
-        yield Schedule(kernel.name, kernel.write, kernel.cycles)
+        reads = reads_in_tiles(kernel.op, kernel.pixels)
+        yield Schedule(kernel.name, kernel.write, kernel.cycles, reads)
 
 
 def matrix_kernels(core: Target, arithmetic: Arithmetic | None) -> list[MatrixKernel]:

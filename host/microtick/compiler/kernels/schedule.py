@@ -6,7 +6,10 @@ from functools import cached_property
 
 from microtick.compiler.builder import Buffer, Kernel, KernelBuilder
 from microtick.compiler.graph import Node
+from microtick.compiler.tensor import Tensor
 
+Content = tuple[str, bytes]
+"""Constants of the same are stored once."""
 Writer = Callable[[KernelBuilder, Sequence[Buffer], Sequence[Buffer]], None]
 
 
@@ -18,6 +21,8 @@ class Schedule:
     """None stands for the operator's own definition."""
     cycles: float | None = None
     """Where `cost.py` has a formula for this very kernel."""
+    reads: int | None = None
+    """How often it reads each weight."""
 
     def build(self, node: Node) -> Kernel:
         k = KernelBuilder()
@@ -29,6 +34,11 @@ class Schedule:
 REFERENCE = Schedule("reference")
 
 
+def content_of(constant: Tensor) -> Content:
+    assert constant.data is not None
+    return constant.dtype, constant.data.tobytes()
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A schedule for one layer, with its costs. Its code is built when first needed, and once."""
@@ -38,6 +48,7 @@ class Candidate:
     cycles: float
     build: Callable[[Node], Kernel]
     is_lavish: bool = False
+    reads: int | None = None
     holds: tuple["Candidate", ...] = ()
     """What the layers of a chain, a loop or a branch run on."""
 
@@ -55,11 +66,23 @@ class Candidate:
         each = (kernel.buffers for kernel in self.kernels.values())
         return max(sum(b.tensor.nbytes for b in own if b.role == "scratch") for own in each)
 
+    @cached_property
+    def constants(self) -> Mapping[Content, int]:
+        """With the bytes that may be read of each."""
+        sizes = dict[Content, int]()
+        for tensor, overread in self._constants():
+            content = content_of(tensor)
+            sizes[content] = max(tensor.nbytes + overread, sizes.get(content, 0))
+        return sizes
+
     @property
     def flash_bytes(self) -> int:
-        """Of its constants."""
-        arrays = (b.tensor.data for kernel in self.kernels.values() for b in kernel.buffers)
-        return sum(map(len, {data.tobytes() for data in arrays if data is not None}))
+        return sum(len(raw) for _, raw in self.constants)
+
+    def _constants(self) -> Iterator[tuple[Tensor, int]]:
+        for kernel in self.kernels.values():
+            for buffer in (each for each in kernel.buffers if each.role == "constant"):
+                yield buffer.tensor, kernel.overread_bytes.get(buffer, 0)
 
     def within(self, runs: int = 1) -> Iterator[tuple["Candidate", int]]:
         """Itself and all that it holds, each with how often it runs."""

@@ -1,13 +1,11 @@
 """Other kernels for a plan's layers, wherever they stand and as far as they fit."""
 
-import sys
 from collections.abc import Callable, Sequence
 
 from microtick.compiler.chains.fusion import Fused
 from microtick.compiler.kernels.schedule import Candidate
 from microtick.compiler.lives import Lives
 from microtick.compiler.planning.chooser import Changes
-from microtick.compiler.planning.copies import constant_bytes
 from microtick.compiler.planning.plan import Plan
 
 # Each trial places the whole arena.
@@ -21,33 +19,33 @@ def with_tuned_kernels(plan: Plan, tuned: Tuned, arena_bytes: int) -> Plan:
     layers = [(old, tuned(old)) for step in plan.steps for old, _ in step.within()]
     offers = ((old, name, new) for old, name in layers for new in plan.chooser.rivals(old))
     changes = {old: [new] for old, name, new in offers if old.name != name == new.name}
-    return _as_far_as_fit(plan, changes, arena_bytes)[0]
+    return _as_far_as_fit(plan, changes, arena_bytes)
 
 
-def with_lavish_kernels(plan: Plan, arena_bytes: int, flash_bytes: int) -> Plan:
-    """Where flash is short, it goes to the layers that gain most by each byte."""
-    chooser, changes, worth = plan.chooser, dict[Candidate, list[Candidate]](), {}
+def share_out_flash(plan: Plan, flash_bytes: int) -> None:
+    """Among lavish kernels. Where it is short, it goes to those that gain most by each byte."""
+    chooser, room, offers = plan.chooser, flash_bytes - constant_bytes(plan), []
     for old, runs in (each for step in plan.steps for each in step.within()):
-        first, rest = chooser.rivals(old)[0], []
-        if isinstance(op := old.node.op, Fused):
-            first, rest = chooser.candidates(op.conv)[0], [chooser.default(op.follower)]
-        if first.is_lavish:
-            changes[old], added = [first, *rest], first.flash_bytes - old.flash_bytes
-            worth[old] = runs * (old.cycles - first.cycles) / max(added, 1), added
-
-    fastest, taken = _as_far_as_fit(plan, changes, arena_bytes)
-    if constant_bytes(fastest) <= flash_bytes:
-        return fastest
-    room, afforded = flash_bytes - constant_bytes(plan), {}
-    for old in sorted(taken, key=worth.__getitem__, reverse=True):
-        if worth[old][1] <= room:
-            afforded[old], room = changes[old], room - worth[old][1]
-    return _as_far_as_fit(plan, afforded, arena_bytes, flash_bytes)[0]
+        old = chooser.default(old.node.op.conv if isinstance(old.node.op, Fused) else old.node)
+        for new in (each for each in chooser.candidates(old.node) if each.is_lavish):
+            worth = runs * (old.cycles - new.cycles) / max(new.flash_bytes - old.flash_bytes, 1)
+            offers.append((worth, old, new))
+    for _, old, new in sorted(offers, key=lambda offer: -offer[0]):
+        old = chooser.granted.get(old.node, old)
+        if new.cycles < old.cycles and (added := new.flash_bytes - old.flash_bytes) <= max(room, 0):
+            chooser.granted[old.node], room = new, room - added
 
 
-def _as_far_as_fit(
-    plan: Plan, changes: Changes, arena_bytes: int, flash_bytes: int = sys.maxsize
-) -> tuple[Plan, Changes]:
+def with_lavish_kernels(plan: Plan) -> Plan:
+    changes = plan.chooser.lavish_changes(plan.steps)
+    return plan.changed(changes) if changes else plan
+
+
+def constant_bytes(plan: Plan) -> int:
+    return sum(len(raw) for _, raw in {content for s in plan.steps for content in s.constants})
+
+
+def _as_far_as_fit(plan: Plan, changes: Changes, arena_bytes: int) -> Plan:
     """A set of changes that does not fit is halved. Those that need least arena come first."""
     needs, taken = {}, dict[Candidate, Sequence[Candidate]]()
     for step, live_bytes in zip(plan.steps, Lives(plan.graph).live_bytes, strict=False):
@@ -60,8 +58,8 @@ def _as_far_as_fit(
             break
         tried = {old: changes[old] for old in (*taken, *group)}
         new = plan.changed(tried)
-        if new.arena_bytes <= arena_bytes and constant_bytes(new) <= flash_bytes:
+        if new.arena_bytes <= arena_bytes:
             best, taken = new, tried
         elif half := len(group) // 2:
             groups += group[half:], group[:half]
-    return best, taken
+    return best

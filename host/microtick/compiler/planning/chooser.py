@@ -16,6 +16,7 @@ from microtick.compiler.kernels import lavish_schedules, schedules
 from microtick.compiler.kernels.schedule import Candidate, Schedule
 from microtick.compiler.lives import Lives
 from microtick.compiler.operators.control import Control
+from microtick.compiler.options import SlowFlash
 from microtick.compiler.planning import bodies
 from microtick.compiler.tensor import Tensor
 from microtick.model import Target
@@ -27,8 +28,12 @@ Changes = Mapping[Candidate, Sequence[Candidate]]
 class Chooser:
     """Lists are in the order of their cycles. Lavish kernels are offered only `for_speed`."""
 
-    def __init__(self, core: Target, *, for_speed: bool = False) -> None:
-        self.core, self._for_speed = core, for_speed
+    def __init__(
+        self, core: Target, flash: SlowFlash = cost.USUAL_FLASH, *, for_speed: bool = False
+    ) -> None:
+        self.core, self.flash, self._for_speed = core, flash, for_speed
+        self.granted: dict[Node, Candidate] = {}
+        """Each layer's fastest lavish kernel that there is flash for."""
         self._whole: dict[Node, list[Candidate]] = {}
         self._banded: dict[tuple[Band, ...], list[Stage]] = {}
 
@@ -40,6 +45,27 @@ class Chooser:
     def default(self, node: Node) -> Candidate:
         return next(each for each in self.candidates(node) if not each.is_lavish)
 
+    def weight_bytes(self, layer: Candidate) -> int:
+        """Roughly, so that few kernels are built."""
+        like = layer.usual if isinstance(layer, Stage) else layer
+        return (like if layer.is_lavish else self.default(layer.node)).flash_bytes
+
+    def affords(self, layer: Candidate) -> bool:
+        most = self.granted.get(layer.node) or self.default(layer.node)
+        return not layer.is_lavish or self.weight_bytes(layer) <= most.flash_bytes
+
+    def lavish_changes(self, steps: Sequence[Candidate]) -> Changes:
+        """To the fastest kernels that it affords. A fused layer is parted for them."""
+        changes = {}
+        for old, _ in (each for step in steps for each in step.within()):
+            rivals, rest = self.rivals(old), []
+            if isinstance(op := old.node.op, Fused):
+                rivals, rest = self.candidates(op.conv), [self.default(op.follower)]
+            new = [next(filter(self.affords, rivals)), *rest]
+            if new[0].is_lavish and sum(each.cycles for each in new) < old.cycles:
+                changes[old] = new
+        return changes
+
     def stages(self, node: Node, bands: tuple[Band, ...]) -> list[Stage]:
         """Those of the commonest band. The others follow it if they can, and share its weights."""
 
@@ -47,14 +73,26 @@ class Chooser:
             alike = (each for each in self.candidates(band) if each.name == like.name)
             return next(alike, self.default(band)).kernel
 
+        def stage(like: Candidate) -> Stage:
+            scale = self.default(node).cycles / self.default(like.node).cycles
+            cycles = like.cycles * (len(bands) if like.is_lavish else scale) + added
+            is_depthwise = getattr(node.op, "is_depthwise", False)
+            reads = (like.reads or is_depthwise) * len(bands)
+            return Stage(
+                node,
+                like.name,
+                cycles,
+                partial(build, like),
+                like.is_lavish,
+                reads,
+                bands=bands,
+                usual=like,
+            )
+
         if bands not in self._banded:
             [(usual, _)] = Counter(band.node for band in bands).most_common(1)
-            whole = cost.layer_cycles(self.core, node) + self.banding_cycles(node, bands)
-            scale = whole / self.default(usual).cycles
-            self._banded[bands] = [
-                Stage(node, c.name, c.cycles * scale, partial(build, c), c.is_lavish, (), bands)
-                for c in self.candidates(usual)
-            ]
+            added = self.banding_cycles(node, bands)
+            self._banded[bands] = [*map(stage, self.candidates(usual))]
         return self._banded[bands]
 
     def banding_cycles(self, node: Node, bands: Sequence[Band]) -> float:
@@ -92,11 +130,14 @@ class Chooser:
         first = cycles = (usual[0].cycles if usual else None) or cost.layer_cycles(self.core, node)
         for each in lavish_schedules(node, self.core) if self._for_speed else ():
             if each.cycles and each.cycles < first:
-                yield Candidate(node, each.name, each.cycles, each.build, is_lavish=True)
+                yield Candidate(node, each.name, each.cycles, each.build, True, each.reads)
+        share, after = 1.0, 0.0
+        if isinstance(op, Fused):
+            share, after = op.computed_share, self.default(op.follower).cycles
         for rank, each in enumerate(usual):
             if rank:
-                cycles = max(cycles, each.cycles or cycles + cost.LATER_KERNEL_SHARE * first)
-            yield Candidate(node, each.name, cycles, each.build)
+                cycles = max(cycles + 1, each.cycles or cycles + cost.LATER_KERNEL_SHARE * first)
+            yield Candidate(node, each.name, cycles * share + after, each.build, False, each.reads)
 
     def _control(self, node: Node, held: Mapping[Node, Candidate]) -> Candidate:
         def kernel_of(layer: Node) -> Kernel:

@@ -14,7 +14,7 @@ _MOST_TRIALS = 8
 
 def with_fusions(plan: Plan) -> Plan:
     """Those that skip pixels, and those without which the arena would be larger."""
-    fusions = dict(_fusions(plan.graph, plan.chooser))
+    fusions = dict(possible_fusions(plan.graph, plan.chooser))
     if not fusions:
         return plan
 
@@ -38,7 +38,7 @@ def with_fusions(plan: Plan) -> Plan:
     return best if best.arena_bytes <= plan.arena_bytes else plan
 
 
-def _fusions(graph: Graph, chooser: Chooser) -> Iterator[tuple[Node, Fused]]:
+def possible_fusions(graph: Graph, chooser: Chooser) -> Iterator[tuple[Node, Fused]]:
     readers = graph.readers()
     for index, (conv, follower) in enumerate(pairwise(graph.nodes)):
         node = fused_node(conv, follower)

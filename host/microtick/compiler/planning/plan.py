@@ -1,6 +1,6 @@
 """One way to run a graph, complete with its kernels and its arena."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from microtick.compiler.backend.storage import Storage, assign_storage
@@ -8,6 +8,7 @@ from microtick.compiler.graph import Graph, Node
 from microtick.compiler.kernels.schedule import Candidate
 from microtick.compiler.lives import is_view
 from microtick.compiler.planning.chooser import Changes, Chooser
+from microtick.compiler.planning.waits import buffers_of, layers_of
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,16 @@ class Plan:
     """For the nodes that are not views, in order."""
     storage: Storage
     chooser: Chooser
+    copied: Collection[Node] | None = None
+    """The layers that copy their weights to the arena in each run, once that is settled."""
 
     @classmethod
     def of(
-        cls, graph: Graph, chooser: Chooser, chosen: Mapping[Node, Sequence[Candidate]]
+        cls,
+        graph: Graph,
+        chooser: Chooser,
+        chosen: Mapping[Node, Sequence[Candidate]],
+        copied: Collection[Node] | None = None,
     ) -> "Plan":
         """A node gives way to the layers `chosen` for it, if any, and else takes its default."""
         nodes, steps = list[Node](), list[Candidate]()
@@ -32,7 +39,10 @@ class Plan:
             else:
                 nodes.append(node)
         graph = replace(graph, nodes=tuple(nodes))
-        return cls(graph, steps, assign_storage(graph, [step.kernel for step in steps]), chooser)
+        copying = ((s, [e for e in layers_of(s) if e.node in (copied or ())]) for s in steps)
+        buffers = {buffer for each in copying for buffer in buffers_of(*each)}
+        storage = assign_storage(graph, [step.kernel for step in steps], copied=buffers)
+        return cls(graph, steps, storage, chooser, copied)
 
     @property
     def arena_bytes(self) -> int:
@@ -40,4 +50,4 @@ class Plan:
 
     def changed(self, changes: Changes) -> "Plan":
         chosen = {step.node: self.chooser.changed(step, changes) for step in self.steps}
-        return Plan.of(self.graph, self.chooser, chosen)
+        return Plan.of(self.graph, self.chooser, chosen, self.copied)

@@ -18,9 +18,11 @@ from microtick.system.quantities import parse_named_numbers
 from microtick.targets.boards import Board
 from microtick.targets.boards.banks import FIRMWARE_RAM_BYTES, offered_banks
 from microtick.targets.firmware.fit import check_model
+from microtick.targets.firmware.placement import Placement
 
 _FIRMWARE_FLASH_BYTES = 192 * 1024
 """More than a firmware takes beside the weights, with the model's code and a sample."""
+_LAYER_CODE_BYTES = 2048
 
 
 def compile_for(deployment: Deployment) -> Compiled:
@@ -75,31 +77,44 @@ def _for_board(options: CompileOptions, deployment: Deployment) -> CompileOption
     """With its flash, and under `speed` with the memory that the firmware leaves."""
     board, placement = deployment.board, deployment.placement
     weights, arena = placement.weights, placement.arena
-    if not (weights and weights.is_ram):
-        options = replace(options, slow_flash=_slow_flash(board))
+    options = replace(
+        options, slow_flash=_slow_flash(board, placement, options.optimize == "speed")
+    )
     if options.optimize != "speed":
         return options
     taken = FIRMWARE_RAM_BYTES + (deployment.firmware.stack_bytes or 0)
     ram = board.ram_bytes and board.ram_bytes - taken
     flash = board.flash_bytes and board.flash_bytes - _FIRMWARE_FLASH_BYTES
+    if board.runs_from_ram:
+        ram = flash = flash and flash - taken
     if weights:
         flash = min(weights.nbytes, flash or 0) if weights.is_ram else weights.nbytes
     if banks := offered_banks(board):
         options = replace(options, bank_bytes=max(map(len, banks)) - taken)
-    return replace(options, ample_arena=arena.nbytes if arena else ram, ample_weights=flash)
+    ample, shares_ram = arena.nbytes if arena else ram, placement.keeps_weights_with_arena(board)
+    return replace(options, ample_arena=ample, ample_weights=flash, shares_ram=shares_ram)
 
 
-def _slow_flash(board: Board) -> SlowFlash | None:
-    """Behind a data cache, RAM misses as flash does, unless that is serial."""
-    memory = board.memory_system
-    if not memory or not (memory.xip or (memory.wait_states and not memory.data_cache)):
+def _slow_flash(board: Board, placement: Placement, for_speed: bool) -> SlowFlash | None:
+    memory, weights = board.memory_system, placement.weights
+    if placement.keeps_weights_with_arena(board) or (weights and weights.is_tcm):
+        return SlowFlash(0, 0)
+    if not memory or (weights and weights.is_ram):
         return None
-    cached_bytes = memory.data_cache_lines * (memory.line_bytes or memory.word_bytes)
-    if memory.code_cache and memory.code_cache.holds_constants:
-        cached_bytes = memory.code_cache.bytes
-    elif memory.data_cache:
-        cached_bytes = memory.data_cache.bytes
-    return SlowFlash(memory.word_wait_cycles / memory.word_bytes, cached_bytes, bool(memory.xip))
+    # Behind a data cache, RAM misses as flash does, so copying gains little.
+    ram_misses = memory.data_cache and not (placement.arena and placement.arena.is_tcm)
+    if ram_misses and not (memory.xip or for_speed):
+        return None
+    wait, xip = memory.word_wait_cycles / memory.word_bytes, memory.xip
+    shared = memory.code_cache if memory.code_cache and memory.code_cache.holds_constants else None
+    if not (cache := shared or memory.data_cache):
+        return SlowFlash(wait, memory.data_cache_lines * (memory.line_bytes or memory.word_bytes))
+    per_line = 0 if ram_misses else memory.miss_cycles * memory.bus_divider
+    if xip and not (xip.hold_cycles or xip.read_ahead_bytes):
+        per_line += xip.setup_cycles
+    return SlowFlash(
+        wait + per_line / cache.line_bytes, cache.bytes, _LAYER_CODE_BYTES * bool(shared)
+    )
 
 
 def _fitted(compiled: Compiled) -> Compiled:
@@ -133,10 +148,10 @@ def _bytes_too_many(compiled: Compiled) -> int:
     """Any other failure comes again when the job gets that far."""
     model, board, firmware = compiled.model, compiled.deployment.board, compiled.deployment.firmware
     placement = compiled.deployment.placement
-    room, weights = placement.arena_room(board), placement.weights
+    room = placement.arena_room(board)
     taken = model.arena_bytes + (firmware.stack_bytes or 0) + FIRMWARE_RAM_BYTES
-    if weights and weights.region == placement.arena_memory:
-        taken += model.weight_bytes or 0
+    if placement.keeps_weights_with_arena(board):
+        taken += (model.weight_bytes or 0) + _FIRMWARE_FLASH_BYTES * board.runs_from_ram
     try:
         check_model(model, board, firmware)
         if room and taken > room and not compiled.deployment.model_only:

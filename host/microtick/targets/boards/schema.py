@@ -211,6 +211,8 @@ class Board(Table):
     """The nominal clock of the core."""
     ram_bytes: Positive | None = None
     flash_bytes: Positive | None = None
+    runs_from_ram: bool = False
+    """The whole image is loaded there, so code and weights take RAM too."""
     boot_address: Word | None = None
     """Where the core fetches its first two vectors, if that is not the start of the image."""
     clock: Counter

@@ -41,6 +41,10 @@ class Placement:
         """Whether they take none of the board's flash."""
         return bool(self.weights and not self.weights.is_ram)
 
+    def keeps_weights_with_arena(self, board: Board) -> bool:
+        usual = "RAM" if board.runs_from_ram else None
+        return (self.weights.region if self.weights else usual) == self.arena_memory
+
     def arena_room(self, board: Board) -> int | None:
         return self.arena.nbytes if self.arena else board.ram_bytes
 

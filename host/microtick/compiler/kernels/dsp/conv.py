@@ -9,7 +9,7 @@ import numpy as np
 from tvm import tirx
 
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
-from microtick.compiler.cost import SMLAD_STEP_CYCLES, smlad_cycles
+from microtick.compiler.cost import SMLAD_STEP_CYCLES, USUAL_FLASH, smlad_cycles
 from microtick.compiler.kernels.dsp.matmul import FilterBlocks, Matmul, Tile
 from microtick.compiler.kernels.dsp.requantize import Requantizer
 from microtick.compiler.kernels.helpers import c_helpers
@@ -63,11 +63,12 @@ def _kernels(
     if conv.is_int4:  # unsigned, and four pixels leave no register to unpack them in
         stored, shapes = stored + 8, [shape for shape in shapes if shape[0] < 4]
     weights = _in_patch_order(conv, patch, stored, is_direct=is_direct)
-    cycles = {shape: smlad_cycles(conv.op, weights.shape[1], *shape) for shape in shapes}
+    cycles = partial(smlad_cycles, conv.op, weights.shape[1])
+    shapes.sort(key=lambda shape: cycles(*shape, USUAL_FLASH.wait_cycles_per_byte))
     forms = Requantizer.forms(conv)
     if not conv.rescale.is_uniform and (lined := Requantizer.with_one_shift(conv, has_addend=True)):
         forms.insert(0, lined)
-    for pixels, channels in sorted(shapes, key=cycles.__getitem__)[:3]:
+    for pixels, channels in shapes[:3]:
         if not (filters := _cheapest_filters(forms, weights, channels)):
             continue
         for length in _LOOP_LENGTHS:
@@ -75,7 +76,7 @@ def _kernels(
             tile = Tile(pixels, pixels, unroll, conv.dtype == "int16" or not is_direct)
             name = f"smlad-{pixels}x{channels}-loop{length}{suffix}"
             kernel = _DspKernel(name, filters, tile, is_direct=is_direct)
-            kernel.cycles = None if suffix else cycles[pixels, channels]
+            kernel.cycles = None if suffix else cycles(pixels, channels)
             yield kernel
             if filters.steps <= unroll:
                 break

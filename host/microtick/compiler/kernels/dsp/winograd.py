@@ -33,7 +33,9 @@ def offer(node: Node) -> Iterator[Schedule]:
     found = [(tiling.cycles(conv.channels), tiling) for tiling in _tilings(conv)]
     if found and (requantizer := Requantizer.cheapest(conv)):
         for cycles, tiling in sorted(found, key=lambda each: each[0]):
-            yield Schedule(_name(tiling), partial(_write, requantizer, tiling), cycles)
+            yield Schedule(
+                _name(tiling), partial(_write, requantizer, tiling), cycles, tiling.groups
+            )
 
 
 def _tilings(conv: IntegerConv) -> Iterator[Tiling]:

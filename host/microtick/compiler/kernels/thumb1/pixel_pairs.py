@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from microtick.compiler.builder import KernelBuilder
-from microtick.compiler.cost import PAIRED_MAC_CYCLES
+from microtick.compiler.cost import PAIRED_MAC_CYCLES, reads_in_tiles
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.integer_conv import IntegerConv
 from microtick.compiler.kernels.matrix import ComputedFilters, Multiplier, Product
@@ -50,7 +50,8 @@ def offer(node: Node) -> Iterator[Schedule]:
     pixels = min(conv.op.window.output_pixels, 2 * len(_UPPER_SUMS))
     if fits_halves and pixels >= _FEWEST_PIXELS:
         kernel = _PairsKernel("thumb1-pixel-pairs", requantizer, pixels)
-        yield Schedule(kernel.name, kernel.write, conv.op.macs * PAIRED_MAC_CYCLES)
+        cycles = conv.op.macs * PAIRED_MAC_CYCLES
+        yield Schedule(kernel.name, kernel.write, cycles, reads_in_tiles(conv.op, pixels))
 
 
 class _PairsKernel(NarrowKernel):
