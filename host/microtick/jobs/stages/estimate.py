@@ -73,6 +73,8 @@ def chip_of(deployment: Deployment) -> Chip:
     chip = modelled_chip(deployment.board, firmware.clock_mhz, tcm=firmware.tcm)
     if placement.weights:
         chip = replace(chip, flash_bytes=chip.flash_bytes + placement.weights.nbytes)
+    if placement.has_weights_elsewhere:
+        chip = replace(chip, runs_from_ram=False)
     if firmware.arena_region and chip.tcm:
         no_data = {"data_region": None, "data_bytes": None}
         chip = replace(chip, tcm=chip.tcm.model_copy(update=no_data))

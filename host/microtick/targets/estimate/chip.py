@@ -31,6 +31,7 @@ class Chip:
     """Where the arena and the model's code lie, if not in RAM and flash."""
     offered_banks: tuple[range, ...] = ()
     """Of RAM, for the firmware to be linked into."""
+    runs_from_ram: bool = False
 
     @property
     def checked(self) -> str:
@@ -63,6 +64,7 @@ def modelled_chip(board: Board, clock_mhz: int | None = None, *, tcm: bool = Fal
         memory_is_assumed=board.memory_system is None,
         tcm=board.tcm if tcm else None,
         offered_banks=offered_banks(board),
+        runs_from_ram=board.runs_from_ram,
     )
 
 

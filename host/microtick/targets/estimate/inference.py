@@ -152,7 +152,7 @@ def _place_arena(model: CompiledModel, image: BareImage, chip: Chip) -> int:
     fed = model.feed and _frame_offset(image) + model.inputs[model.feed.input].nbytes
     needs = [
         ("flash", fed or len(image.flash), chip.flash_bytes),
-        ("RAM", offset + model.arena_bytes, chip.ram_bytes),
+        ("RAM", offset + model.arena_bytes + len(image.flash) * chip.runs_from_ram, chip.ram_bytes),
     ]
     if (tcm := chip.tcm) and tcm.code_region and tcm.code_bytes:
         needs.append((tcm.code_region, len(image.tcm_code), tcm.code_bytes))

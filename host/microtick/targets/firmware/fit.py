@@ -17,7 +17,8 @@ def check_model(model: CompiledModel, board: Board, options: FirmwareOptions) ->
     sizes = {"arena": model.arena_bytes, "weights": model.weight_bytes or 0, "stack": stack}
     # Weights that are copied to a RAM are in the flash too.
     held = {"RAM": [] if placement.arena else ["arena"], "flash": []}
-    held["flash"] += [] if placement.has_weights_elsewhere else ["weights"]
+    if not placement.has_weights_elsewhere:
+        held["RAM" if board.runs_from_ram else "flash"].append("weights")
     for part, place in placement.parts.items():
         held.setdefault(place.region, []).extend({part} & sizes.keys())
     held["RAM"] += ["stack"] if stack else []

@@ -23,7 +23,9 @@ def sizes(config: dict[str, str]) -> dict[str, int]:
         # These map their flash without Zephyr's XIP, and give its size in bytes.
         flash, runs_from_flash = number(config, "FLASH_SIZE"), True
     flash = number(config, "FLASH_LOAD_SIZE") or flash - number(config, "FLASH_LOAD_OFFSET")
-    return {"ram_bytes": ram, "flash_bytes": flash if runs_from_flash and flash > 0 else ram}
+    if runs_from_flash and flash > 0:
+        return {"ram_bytes": ram, "flash_bytes": flash}
+    return {"ram_bytes": ram, "flash_bytes": ram, "runs_from_ram": True}
 
 
 def memories(config: dict[str, str]) -> dict[str, range]:
