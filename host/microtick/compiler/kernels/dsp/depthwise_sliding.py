@@ -1,10 +1,12 @@
 """int8 depthwise convolution for filters that fit in registers, such as 3x3.
 
 One channel at a time, the filter slides along each row. Every input column is loaded once, with
-two rows packed for SMLAD, and added to each output that it belongs to.
+two rows packed for SMLAD, and added to each output that it belongs to. Rows of padding are
+added once, to the channel's starting sum.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,37 +31,39 @@ def offer(node: Node) -> Iterator[Schedule]:
     conv = IntegerConv.of(node)
     if not conv or not conv.op.is_depthwise or conv.op.groups != conv.channels:
         return
-    registers, requantizer = _allocate(conv), Requantizer.cheapest(conv)
-    if not registers or conv.op.window.columns.dilation > 1:
+    if not _allocate(conv, has_addend=True) or conv.op.window.columns.dilation > 1:
         return
     # The general form needs a register more.
-    if requantizer and requantizer.form != "general":
-        yield Schedule("smlad-sliding", partial(_write, requantizer, registers))
+    if (requantizer := Requantizer.cheapest(conv)) and requantizer.form != "general":
+        yield Schedule("smlad-sliding", partial(_write, requantizer))
 
 
 @dataclass(frozen=True)
 class _Registers:
     values: Sequence[str]
-    """A column of input: one register for each two rows, and one for an odd row."""
+    """A column of input. With one for each row, its loads are neighbours and so overlap."""
     sums: Sequence[str]
     weights: Sequence[str]
-    """By pair of rows and then column. After them come the odd row's, and then the shift."""
+    """By pair of rows and then column. After them come the odd row's, and half a register
+    for the shift. Lines need none, and count a loop there."""
     constants: Sequence[str]
-    """Start, multiplier and addend."""
+    """Start, multiplier and any addend."""
     spare: str
 
 
-def _allocate(conv: IntegerConv) -> _Registers | None:
+def _allocate(conv: IntegerConv, *, has_addend: bool) -> _Registers | None:
     rows, columns = conv.op.window.rows, conv.op.window.columns
     counts = [
         rows.taps // 2 + 1,
         max(-(-(columns.taps - 1) // columns.stride), 1),
         rows.taps // 2 * columns.taps + (rows.taps % 2 * columns.taps + 2) // 2,
-        3,
+        2 + has_addend,
     ]
     free = [register for register in REGISTERS if register not in (_INPUT, _OUTPUT)]
     if sum(counts) > len(free):
         return None
+    if sum(counts[1:]) + rows.taps <= len(free):
+        counts[0] = max(counts[0], rows.taps)
     values, sums, weights, constants = ([free.pop(0) for _ in range(count)] for count in counts)
     return _Registers(values, sums, weights, constants, next(iter(free), ""))
 
@@ -68,6 +72,8 @@ def _pack(requantizer: Requantizer) -> Array:
     """Per channel, the words of `_Registers.weights` and `.constants`."""
     conv = requantizer.conv
     filters = conv.weights.reshape(conv.op.weights.shape[:3]).astype(np.int64)
+    if requantizer.lines:
+        filters *= np.array([line.gain for line in requantizer.lines])[:, None, None]
     constants = np.array([requantizer.constants(channel) for channel in range(conv.channels)])
     paired = conv.op.window.rows.taps // 2 * 2
     pairs = np.stack([filters[:, 0:paired:2], filters[:, 1:paired:2]], axis=-1)
@@ -75,28 +81,24 @@ def _pack(requantizer: Requantizer) -> Array:
     whole = odd_row.shape[1] // 2 * 2
     # A shift by a register reads only its low byte, so the last weight can share it.
     last = odd_row[:, whole:] if whole < odd_row.shape[1] else constants[:, 3:]
-    halves = np.hstack(
-        [pairs.reshape(conv.channels, -1), odd_row[:, :whole], constants[:, 3:], last]
-    )
+    shared = [last, constants[:, 3:]] if requantizer.lines else [constants[:, 3:], last]
+    halves = np.hstack([pairs.reshape(conv.channels, -1), odd_row[:, :whole], *shared])
     words = halves[:, 0::2] & 0xFFFF | halves[:, 1::2] << 16
-    return np.hstack([words, constants[:, :3]]).astype(np.uint32)
+    return np.hstack([words, constants[:, : 2 if requantizer.lines else 3]]).astype(np.uint32)
 
 
 def _write(
-    requantizer: Requantizer,
-    registers: _Registers,
-    k: KernelBuilder,
-    inputs: Sequence[Buffer],
-    outputs: Sequence[Buffer],
+    usual: Requantizer, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
 ) -> None:
-    (source,), (target,), conv = inputs, outputs, requantizer.conv
+    (source,), (target,), conv = inputs, outputs, usual.conv
+    requantizer = Requantizer.with_one_shift(conv, has_addend=False) or usual
     window, channels = conv.op.window, conv.channels
     filters = k.constant("filters", _pack(requantizer))
     with k.loop("n", window.batches) as n:
         for rows, taps in window.rows.regions():
             top = window.rows.position(rows.start, taps.start) if taps else 0
             k.call(
-                _Rows(requantizer, registers, taps).define(k, len(rows)),
+                _Rows(requantizer, taps).define(k, len(rows)),
                 source.address(window.input_pixel(n, top, 0) * channels),
                 filters.address(),
                 target.address(window.output_pixel(n, rows.start, 0) * channels),
@@ -108,9 +110,11 @@ def _write(
 class _Rows:
     """Writes the routine for output rows that have the same filter rows inside the image."""
 
-    def __init__(self, requantizer: Requantizer, registers: _Registers, taps: range) -> None:
-        self._requantizer, self._registers, self._taps = requantizer, registers, taps
-        self._conv = requantizer.conv
+    def __init__(self, requantizer: Requantizer, taps: range) -> None:
+        self._requantizer, self._conv, self._taps = requantizer, requantizer.conv, taps
+        registers = _allocate(self._conv, has_addend=not requantizer.lines)
+        assert registers
+        self._registers = registers
         self._rows, self._columns = self._conv.op.window.rows, self._conv.op.window.columns
         self._code = Routine()
         self._input = Cursor(self._code, _INPUT, _BYTE_REACH)
@@ -129,7 +133,11 @@ class _Rows:
             code("ldr", temporary, filters_slot)
             code.load(temporary, [*registers.weights, *registers.constants])
             code("str", temporary, filters_slot)
-            with code.loop(rows, temporary, is_spare=False):
+            if padded := [ky for ky in range(self._rows.taps) if ky not in self._taps]:
+                start, values = registers.constants[0], self._padding(padded)
+                for tap in range(self._columns.taps):
+                    self._multiply(start, values, tap, start)
+            with self._loop(rows, is_innermost=not self._looped()[0]):
                 self._row()
                 passed = self._passed * channels
                 if rows == 1:
@@ -143,8 +151,23 @@ class _Rows:
         parameters = "const int8_t *input", "const uint32_t *filters", "int8_t *output"
         return code.define(k, f"depthwise_{shape}", summary, parameters)
 
-    def _row(self) -> None:
-        columns, registers = self._columns, self._registers
+    @contextmanager
+    def _loop(self, count: int, *, is_innermost: bool) -> Iterator[None]:
+        code, registers = self._code, self._registers
+        if is_innermost and self._requantizer.lines and 1 < count <= 2**16:
+            code("movt", registers.weights[-1], count - 1)
+            code.place(turn := code.new_label())
+            yield
+            code("subs", registers.weights[-1], registers.weights[-1], 2**16)
+            code("bcs", f"{turn}b")
+            return
+        spare = registers.spare if is_innermost or self._requantizer.lines else ""
+        with code.loop(count, spare or registers.values[0], is_spare=bool(spare)):
+            yield
+
+    def _looped(self) -> tuple[range, int]:
+        """The outputs of a row that a loop computes, and how many in a turn."""
+        columns = self._columns
         # Where a step meets no border and no end of the row, it is like the next.
         regular = [
             output
@@ -153,14 +176,16 @@ class _Rows:
         ]
         length = self._loop_length(len(regular))
         turns = len(regular) // length if length else 0
-        looped = range(regular[0], regular[0] + turns * length) if turns > 1 else range(0)
+        return range(regular[0], regular[0] + turns * length) if turns > 1 else range(0), length
+
+    def _row(self) -> None:
+        columns, (looped, length) = self._columns, self._looped()
         for output in range(looped.start):
             self._step(output)
         if looped:
             self._input.move_to(0)
             self._output.move_to(0)
-            counter = registers.spare or registers.values[0]
-            with self._code.loop(turns, counter, is_spare=bool(registers.spare)):
+            with self._loop(len(looped) // length, is_innermost=True):
                 for output in looped[:length]:
                     self._step(output)
                 self._input.advance_origin(length * columns.stride * self._conv.channels)
@@ -189,7 +214,9 @@ class _Rows:
     def _step(self, finished: int) -> None:
         """Everything after the previous output's last column, up to this one's."""
         columns, registers = self._columns, self._registers
-        start, multiplier, addend = registers.constants
+        (start, multiplier, *addend), lines = registers.constants, self._requantizer.lines
+        shift = lines[0].shift if lines else registers.weights[-1]
+        operands = Operands(multiplier, "".join(addend), shift)
         for x in self._new_columns(finished):
             values = self._load_column(x - columns.padding)
             for output in range(finished, min(x // columns.stride + 1, columns.outputs)):
@@ -199,41 +226,49 @@ class _Rows:
                 )
                 self._multiply(total, values, tap, total if tap else start)
                 if tap == columns.taps - 1:
-                    operands = Operands(multiplier, addend, registers.weights[-1])
                     self._requantizer.emit(self._code, total, operands)
                     offset = (output - self._passed) * self._conv.channels
                     self._code("strb", total, self._output.at(offset))
 
-    def _load_column(self, x: int) -> list[str]:
-        code, rows, columns = self._code, self._rows, self._columns
-        registers, zero = self._registers.values, self._conv.input_zero
+    def _padding(self, rows: Sequence[int]) -> dict[int, str]:
+        register = self._registers.values[0]
+        self._code.constant(register, (self._conv.input_zero & 0xFFFF) * 0x10001)
+        return dict.fromkeys(rows, register)
+
+    def _load_column(self, x: int) -> dict[int, str]:
+        """By filter row. Where both rows of a pair are there, the first one's register has both."""
+        code, columns, taps, free = self._code, self._columns, self._taps, [*self._registers.values]
         if not 0 <= x < columns.size:
-            code.constant(registers[0], (zero & 0xFFFF) * 0x10001)
-            return [registers[0]] * len(registers)
+            return self._padding(taps)
+        values: dict[int, str] = {}
+        unpacked: list[tuple[str, str]] = []
+        for ky in taps:
+            y = (ky - taps.start) * self._rows.dilation
+            pixel = y * columns.size + x - self._passed * columns.stride
+            values[ky] = free.pop(0)
+            code("ldrsb", values[ky], self._input.at(pixel * self._conv.channels))
+            if ky % 2 and ky - 1 in taps:
+                unpacked.append((values[ky - 1], values[ky]))
+            while unpacked and (not free or ky == taps[-1]):
+                low, high = unpacked.pop()
+                code("pkhbt", low, low, high, "lsl #16")
+                free.append(high)
+        return values
 
-        def load(register: str, ky: int) -> None:
-            if ky in self._taps:
-                y = (ky - self._taps.start) * rows.dilation
-                pixel = y * columns.size + x - self._passed * columns.stride
-                code("ldrsb", register, self._input.at(pixel * self._conv.channels))
+    def _multiply(self, total: str, values: Mapping[int, str], tap: int, start: str) -> None:
+        taps, weights = self._columns.taps, self._registers.weights
+        for ky, value in values.items():
+            weight, operation = weights[ky // 2 * taps + tap // 2], "smlad"
+            if ky ^ 1 == self._rows.taps:  # the odd row
+                is_high = tap % 2 or (tap == taps - 1 and not self._requantizer.lines)
+                operation = "smlabt" if is_high else "smlabb"
             else:
-                code.constant(register, zero)
-
-        for pair in range(rows.taps // 2):
-            low, high = registers[pair : pair + 2]
-            load(low, 2 * pair)
-            load(high, 2 * pair + 1)
-            code("pkhbt", low, low, high, "lsl #16")
-        if rows.taps % 2:
-            load(registers[-1], rows.taps - 1)
-        return list(registers)
-
-    def _multiply(self, total: str, values: Sequence[str], tap: int, start: str) -> None:
-        pairs, taps, weights = self._rows.taps // 2, self._columns.taps, self._registers.weights
-        for pair in range(pairs):
-            self._code("smlad", total, values[pair], weights[pair * taps + tap], start)
+                weight = weights[ky // 2 * taps + tap]
+                if ky ^ 1 not in values:
+                    operation = "smlabt" if ky % 2 else "smlabb"
+                elif ky % 2:
+                    continue
+            self._code(operation, total, value, weight, start)
             start = total
-        if self._rows.taps % 2:
-            is_high = tap % 2 == 1 or tap == taps - 1
-            weight = weights[pairs * taps + tap // 2]
-            self._code("smlabt" if is_high else "smlabb", total, values[-1], weight, start)
+        if start != total:
+            self._code("mov", total, start)

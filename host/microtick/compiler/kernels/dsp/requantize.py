@@ -87,7 +87,8 @@ class Requantizer:
             line, bits = self.lines[channel], SCALED_SUM_BITS * is_scaled
             start = (bias * line.gain + line.offset) << bits
             found = Constants(start, line.multiplier, line.addend << bits, line.shift + bits)
-            fits = (largest * line.gain + abs(line.offset)) << bits < 2**31
+            ends = conv.lowest_sum[channel], conv.highest_sum[channel]
+            fits = all(abs(int(end) * line.gain + line.offset) << bits < 2**31 for end in ends)
         elif self.form == "single":
             found, fits = Constants(bias, multiplier, addend, right), not is_scaled
         elif self.form == "full":

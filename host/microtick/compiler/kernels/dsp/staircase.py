@@ -41,7 +41,8 @@ def lines(conv: IntegerConv, *, has_addend: bool) -> tuple[Line, ...]:
     if not has_addend:
         shift = min(shift + int(gains.min()).bit_length() - 2, _MOST_GAINED_SHIFT)
     suits = conv.is_rectified and conv.output_bytes == 1 and not conv.rescale.wide_bits
-    if not suits or shift < 0 or rights.max() > _MOST_SHIFT or not conv.rescale.multiplier.all():
+    has_room = shift >= 0 and rights.max() <= _MOST_SHIFT and gains.all()
+    if not (suits and has_room and conv.rescale.multiplier.all()):
         return ()
     steps = range(conv.low + 1 - conv.output_zero, conv.high + 1 - conv.output_zero)
     columns = conv.rescale.multiplier, rights, conv.lowest_sum, conv.highest_sum, gains
@@ -72,7 +73,8 @@ def _line(
         high = (levels - below * gain * slope)[edges > sums[0]].min(initial=2**62)
         if slope > 0 and low < high:
             count = min(16 * slope // (high - low) + 1, 2**14)
-            addends = np.array([0]) if most_gain else (low >> 32) - np.arange(count)
+            centred = (low + (sums[0] + sums[-1]) // 2 * slope) >> 32  # for the most headroom
+            addends = np.array([0]) if most_gain else centred - np.arange(count)
             offsets = -(((addends << 32) - low) // slope)
             passes = (offsets * slope + (addends << 32) < high) & (abs(offsets) < _MOST_SUM)
             if passes[first := passes.argmax()]:
