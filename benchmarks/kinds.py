@@ -83,6 +83,19 @@ def transposed_float() -> bytes:
 
 
 @kind
+def transposed_16x8() -> bytes:
+    return _transposed("int16")
+
+
+@kind
+def one_channel_16x8() -> bytes:
+    """First layers on 16-bit values: 3x3 on a spectrogram, and 9 taps on a waveform."""
+    n = Network(dtype="int16")
+    image = products.convolution(n, n.input([1, 32, 32, 1]), 8, [3, 3])
+    return n.finish([image, products.convolution(n, n.input([1, 1, 1000, 1]), 16, [1, 9], 2)])
+
+
+@kind
 def grouped_int8() -> bytes:
     """Two groups, each of the yardstick's size."""
     n = Network()

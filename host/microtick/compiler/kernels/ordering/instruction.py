@@ -19,9 +19,9 @@ _KINDS: dict[str, Kind] = {
     "(add|sub|rsb|mov|mvn|and)s?|movw|movt|cmp": "plain",
     "(lsl|lsr|asr)s?": "shift",
     "[su]xtb16|sadd16|ssub16": "simd",
-    "pkhbt|pkhtb|sxtab16": "pack",
+    "pkhbt|pkhtb|sxtab16|[su]bfx": "pack",
     "ssat|usat|qadd": "saturate",
-    "mla|smlad|smla[bt][bt]|smuad|smmlar?|smlald|umull": "multiply",
+    "mla|smlad|smla[bt][bt]|smuad|smmlar?|smmul|smlald?|umull": "multiply",
     "ldr": "load",
     "ldrs?[bh]": "narrow load",
     "ldrd|ldmia": "many loads",
@@ -66,10 +66,11 @@ class Instruction:
             return cls._transfer(line, kind, registers)
         if kind.startswith("vector"):
             return cls._vector(line, kind, registers)
-        written = 0 if name == "cmp" else 2 if name in ("smlald", "umull") else 1
+        written = 0 if name == "cmp" else 2 if name in (*_LONG_SUMS, "umull") else 1
         writes, sources = registers[:written], registers[written:]
         reads: dict[str, Role] = {}
-        if name in ("smlald", "movt") or (written and line.count(",") == 1 and name[:3] in _BINARY):
+        is_short = written and line.count(",") == 1 and name[:3] in _BINARY
+        if is_short or name in (*_LONG_SUMS, "movt"):
             reads = dict.fromkeys(writes, "addend" if kind == "multiply" else "source")
         elif kind == "multiply" and len(sources) == 3:
             reads[sources.pop()] = "addend"
@@ -101,6 +102,7 @@ class Instruction:
         return cls((line,), kind, (*updated, *loaded), reads, bases[0])
 
 
+_LONG_SUMS = ("smlal", "smlald")
 _BINARY = ("add", "sub", "rsb", "and", "lsl", "lsr", "asr")
 
 
