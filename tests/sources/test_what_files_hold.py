@@ -156,6 +156,17 @@ def test_a_float_recording_may_overshoot(tmp_path):
     assert (read(tmp_path / "a.wav", WAVEFORM) == TONE * 5).all()
 
 
+def test_overshoot_that_pcm_cannot_hold_is_named_or_refused(tmp_path):
+    path, pcm = tmp_path / "a.wav", TensorInfo("x", (1, 800), "int16", 0)
+    soundfile.write(path, np.r_[1.5, TONE[1:]], 8000, "FLOAT")
+    given = given_inputs([path], [pcm], Preparation())
+    assert given.arrays[0].tolist() == [[32767, *(TONE[1:] * 32768)]]
+    assert any("clipped" in note for note in given.notes)
+    soundfile.write(path, TONE * 10, 8000, "FLOAT")
+    with pytest.raises(UsageError, match="scale the data"):
+        read(path, pcm)
+
+
 def test_channels_in_opposite_phase_need_one_to_be_chosen(tmp_path):
     path = tmp_path / "a.wav"
     soundfile.write(path, np.c_[TONE, -0.9 * TONE], 8000, "FLOAT")

@@ -46,6 +46,7 @@ class SampleReader:
 
             prepared = read_picture(path, tensor, self._how)
         elif medium_of(path) == "sound":
+            tensor = sound.with_pcm_scale(tensor)
             prepared = sound.read_sound(path, tensor, self._how)
         elif formats.is_text(path):
             table = read_table(path, tensor, self._how)

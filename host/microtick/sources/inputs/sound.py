@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from microtick.errors import UsageError
-from microtick.model import Array, TensorInfo
+from microtick.model import Array, Quantization, TensorInfo
 from microtick.sources.inputs.convert import (
     Converted,
     check_numbers,
@@ -108,13 +109,17 @@ def _in_channels(
     return mixed, ["mixed to one channel"]
 
 
+def with_pcm_scale(tensor: TensorInfo) -> TensorInfo:
+    """An int16 input that has no scale takes PCM."""
+    is_pcm = (tensor.dtype, tensor.quantization) == ("int16", None)
+    return replace(tensor, quantization=Quantization(1 / 32768, 0)) if is_pcm else tensor
+
+
 def read_sound(path: Path, tensor: TensorInfo, how: Preparation) -> Converted:
-    """Real values, or PCM for an int16 input that has no scale."""
     axes = long_axes(tensor.shape)
     channels = 2 if len(axes) == 2 and 2 in axes else 1
-    is_pcm = (tensor.dtype, tensor.quantization) == ("int16", None)
     takes_real = tensor.quantization or tensor.dtype.startswith("float")
-    if len(axes) != channels or not (takes_real or is_pcm):
+    if len(axes) != channels or not takes_real:
         raise input_error(f"{describe(tensor)} is no waveform, as {path} is; {_FEATURES}")
     length = math.prod(axes) // channels
     is_whole = how.time_axis is not None and not how.fit_length
@@ -130,8 +135,6 @@ def read_sound(path: Path, tensor: TensorInfo, how: Preparation) -> Converted:
             )
         steps.append(f"{'cut' if found > length else 'padded'} to {length:,} frames")
         frames = np.pad(frames[:length], ((0, max(0, length - len(frames))), (0, 0)))
-    if is_pcm:
-        frames = np.clip(np.rint(frames * 32768), -32768, 32767).astype(np.int16)
     values = frames.T if axes[0] == channels else frames
     return Converted(
         to_shape(values, how.stretched(tensor, values.size), str(path)), steps=tuple(steps)
