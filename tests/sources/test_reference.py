@@ -40,6 +40,14 @@ def test_a_runtime_that_dies_gives_way_to_the_vm_which_agrees(
         np.testing.assert_array_equal(ours.outputs[0], theirs.outputs[0], strict=True)
 
 
+def test_a_runtime_that_timed_out_is_asked_again(reference, samples, tmp_path, monkeypatch):
+    monkeypatch.setenv("MICROTICK_CACHE_DIR", str(tmp_path))
+    with monkeypatch.context() as hurried:
+        hurried.setattr(runtimes, "_START_S", -len(samples))
+        assert "no answer" in reference.expect(samples, cached=True)[0].reason
+    assert reference.expect(samples, cached=True)[0].reference.startswith("tflite-micro ")
+
+
 def test_a_runtime_that_is_not_installed_is_named(reference, samples, monkeypatch):
     monkeypatch.setitem(runtimes.RUNTIMES, "tflite", "absent-runtime")
     [expected] = reference.expect(samples[:1], cached=True)

@@ -63,6 +63,11 @@ def cached_texts(
     return cached_folder(kind, content_key(*more_key, *chain(*sorted(files.items()))), fill)
 
 
+def expire(folder: Path) -> None:
+    """The next call fills it again."""
+    (folder / _COMPLETE).unlink(missing_ok=True)
+
+
 def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
     """The folder for `key`, which `fill` is given empty unless an earlier call completed it.
 

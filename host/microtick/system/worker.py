@@ -41,6 +41,10 @@ class WorkerError(Exception):
         """The names of the exception's class and its bases. Empty if the worker died or hung."""
 
 
+class NoAnswerError(WorkerError):
+    """In the time that was allowed."""
+
+
 class Worker:
     def __init__(self, child: process.Child, folder: Path, closing_s: float) -> None:
         assert child.popen.stdin
@@ -54,7 +58,7 @@ class Worker:
             self._line.write(b"\n")
         while self._child.popen.poll() is None and not answer.exists():
             if time.monotonic() > end_s:
-                raise WorkerError(f"no answer in {timeout_s:.0f} s", self._child.output)
+                raise NoAnswerError(f"no answer in {timeout_s:.0f} s", self._child.output)
             time.sleep(0.01)
         _log.debug("%s", output := self._child.output)
         if not answer.exists():

@@ -27,6 +27,8 @@ class Answers:
     """What onnxruntime makes of each, from our values of those before it."""
     steps: Sequence[int] = ()
     """By how many each activation may differ."""
+    timed_out: bool = False
+    """The model's own runtime, which may yet answer on a computer that is less busy."""
 
     def save(self, folder: Path) -> None:
         fields = asdict(self)

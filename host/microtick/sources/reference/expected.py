@@ -29,7 +29,8 @@ from microtick.sources.reference.runtimes import (
 from microtick.sources.reference.seams import Seams, Seen, seams_of
 from microtick.sources.reference.tolerance import tolerance_of, usual_sizes
 from microtick.system import progress
-from microtick.system.cache import cached_folder, content_key
+from microtick.system.cache import cached_folder, content_key, expire
+from microtick.system.worker import NoAnswerError
 
 if TYPE_CHECKING:
     from microtick.compiler.trace import Trace
@@ -192,9 +193,11 @@ class Reference:
             str(len(samples)),
             *(array.tobytes() for sample in samples for array in sample),
         )
-        return Answers.load(
-            cached_folder("references", key, lambda folder: self._ask(samples).save(folder))
-        )
+        folder = cached_folder("references", key, lambda empty: self._ask(samples).save(empty))
+        answers = Answers.load(folder)
+        if answers.timed_out:
+            expire(folder)
+        return answers
 
     def _ask(self, samples: Samples) -> Answers:
         with progress.step("Computing the reference"):
@@ -203,7 +206,8 @@ class Reference:
                     return self._ask_layer_by_layer(samples)
                 return Answers(*run_on_runtime(self.source, self.model, samples))
             except RefusedError as refusal:
-                return self._ask_the_vm(samples, str(refusal))
+                timed_out = isinstance(refusal.__cause__, NoAnswerError)
+                return replace(self._ask_the_vm(samples, str(refusal)), timed_out=timed_out)
 
     def _ask_the_vm(self, samples: Samples, reason: str) -> Answers:
         """Its spectra are still held to float64 transforms."""
