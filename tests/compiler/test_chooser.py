@@ -84,10 +84,10 @@ def test_scarce_flash_goes_to_the_layer_that_gains_most(large_then_small):
     assert_exact(large_then_small, tight)
 
 
-def test_speed_makes_room_for_lavish_kernels_within_the_default_arena(large_then_small):
-    limit = compiled(large_then_small).arena_bytes
+def test_a_layer_without_room_for_its_fastest_kernel_takes_a_leaner_one(large_then_small):
+    limit = compiled(large_then_small).arena_bytes + 3000
     model = compiled(large_then_small, optimize="speed", max_arena=limit)
-    assert any(takes_winograd(model)) and model.arena_bytes <= limit
+    assert all(takes_winograd(model)) and model.arena_bytes <= limit
     assert_exact(large_then_small, model)
 
 
