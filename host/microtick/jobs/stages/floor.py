@@ -37,7 +37,7 @@ def least_arena(model: CompiledModel) -> str:
     """For the least plan: its arena, the largest thing in it at the peak, and what would help."""
     live = live_bytes(model)
     peak = live.index(max(live)) if live else 0
-    at_peak = (each for each in model.allocations if each.first_layer <= peak <= each.last_layer)
+    at_peak = [each for each in model.allocations if each.first_layer <= peak <= each.last_layer]
     largest = max(at_peak, key=lambda each: each.nbytes)
     size, name = f"{largest.nbytes:,} bytes", layer_name(largest.name)
     if largest.kind in ("input", "output", "state"):
@@ -56,8 +56,9 @@ def least_arena(model: CompiledModel) -> str:
         cure = f"quantising the model to int8, which takes about a quarter, or {cure}"
     elif any(tensor.dtype == "float32" for tensor in edges):
         cure = f"an int8 {largest.kind}, which takes a quarter, or a smaller one"
-    # The input is among what the first chain needs, even where its rows are the larger part.
-    is_image = any(len(tensor.shape) > 2 for tensor in model.inputs)
-    if peak == 0 and is_image and not (model.feed or model.stream or model.frontend):
+    images = {tensor.name for tensor in model.inputs if len(tensor.shape) > 2}
+    if images & {each.name for each in at_peak} and not (
+        model.feed or model.stream or model.frontend
+    ):
         cure = f"--feed-rows, which takes the input a few rows at a time, or {cure}"
     return f"its least arena is {model.arena_bytes:,} bytes, set by {cause}; try {cure}"
