@@ -3,6 +3,7 @@
 MICROTICK_TEST_SEEDS=200 makes the sweep longer.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,8 @@ from compiler.random_layers import SAME, VALID, RandomModel
 from compiler.test_speed import PIPELINES, SEEDS, check, written
 from microtick.compiler import CompileOptions, compile_model
 from microtick.compiler.frontends import import_model
-from microtick.compiler.kernels.dsp import winograd
+from microtick.compiler.kernels import winograd
+from microtick.compiler.pipeline import compile_graph
 from microtick.compiler.source import read_model
 from modelkit.networks import Network
 from modelkit.oracle import assert_same, oracle_outputs
@@ -20,25 +22,39 @@ from modelkit.running import run_models
 from modelkit.targets import TARGETS
 
 SPEED = CompileOptions(TARGETS["dsp"], optimize="speed")
-SIZES = "-4x4", "-2x4", "-1x4", "-2x2", "-1x2"
+SIZES = "-4x4", "-2x4", "-1x4", "-2x2", "-1x2", "winograd"
 
 
-def forms(path):
+def forms(path, isa="dsp"):
     node = import_model(read_model(path), SPEED).nodes[-1]
-    return [schedule.name for schedule in winograd.offer(node)]
+    return [schedule.name for schedule in winograd.offer(isa, node)]
 
 
-def with_kernel(path, kernel, options=SPEED):
-    signature = compile_model(path, options).layers[-1].signature
-    model = compile_model(path, replace(options, kernels=((signature, kernel),)))
-    assert model.layers[-1].kernel == kernel
-    return model
+@pytest.fixture
+def forced(monkeypatch):
+    """Compiles with one form, whether or not it pays."""
+    offer = winograd.offer
+
+    def compiled(path, name, target=SPEED.target):
+        def only(*arguments):
+            return [
+                replace(each, cycles=1, reads=1) for each in offer(*arguments) if each.name == name
+            ]
+
+        monkeypatch.setattr(winograd, "offer", only)
+        options = replace(SPEED, target=target, name=path.stem)
+        model = compile_graph(import_model(read_model(path), options), path.stem, "", options)
+        monkeypatch.setattr(winograd, "offer", offer)
+        assert model.layers[-1].kernel == name
+        return model
+
+    return compiled
 
 
 def random_layer(random, taps):
     """Rows that are not transformed may have any stride, and a PAD gives any border."""
-    size = random.pick(1, 1, 2), random.between(6, 11), random.between(6, 14)
-    depth = random.pick(16, random.between(3, 15), random.between(14, 40), random.between(14, 90))
+    size = random.pick(1, 1, 2), random.between(5, 11), random.between(5, 14)
+    depth = random.pick(16, random.between(1, 15), random.between(14, 40), random.between(14, 130))
     x, padding = random.input((*size, depth)), random.pick(SAME, SAME, VALID, None)
     if padding is None:
         x, padding = random.pad(x), VALID
@@ -46,35 +62,32 @@ def random_layer(random, taps):
     stride = 1 if taps == (3, 3) else random.pick(1, 1, 2)
     height, width = np.subtract((height, width), np.subtract(taps, 1) * (padding == VALID))
     size = batches, -(-height // stride), width
-    shape = (random.pick(random.between(7, 24), depth + 4), *taps, depth)
+    shape = (random.between(4, 13), *taps, depth)
     fields = {"padding": padding, "strideH": stride, "strideW": 1}
     return [random._weighted("CONV_2D", "Conv2DOptions", x, shape, 0, size, fields, 0.0)]
 
 
-def test_every_form_is_bit_exact(tmp_path):
-    cases, seen = [], {}
-    for seed in range(2 * SEEDS):
-        random = RandomModel([seed, 29])
-        taps = (3, 3) if seed % 3 else (random.between(1, 5), random.between(2, 5))
+@pytest.mark.parametrize(("isa", "count"), [("dsp", 10), ("helium", 5)])
+def test_every_form_is_bit_exact(isa, count, forced, tmp_path):
+    cases, seen = [], Counter()
+    for seed in range(SEEDS * count // 6):
+        random = RandomModel([seed, count, 29])
+        taps = (3, 3) if seed % 3 else (random.between(1, 5), random.between(3, 5))
         path = written(random, random_layer(random, taps), tmp_path / f"case_{seed}.tflite")
-        options = replace(SPEED, target=replace(SPEED.target, pipeline=random.pick(*PIPELINES)))
-        offered = compile_model(path, options).layers[-1].candidates
-        if names := [name for name in reversed(offered) if "winograd" in name]:
-            name = min(names, key=lambda name: seen.get(name, 0))
-            seen[name] = seen.get(name, 0) + 1
-            cases.append((path, with_kernel(path, name, options)))
-    assert {f"smlad-winograd{size}-lean" for size in SIZES} < {*seen}
-    assert {f"smlad-winograd{size}".removesuffix("-2x2") for size in SIZES} < {*seen}
+        target = TARGETS[isa]
+        target = replace(target, pipeline=random.pick(*PIPELINES)) if isa == "dsp" else target
+        if name := min(forms(path, isa), key=lambda name: seen[name], default=None):
+            seen[name] += 1
+            cases.append((path, forced(path, name, target)))
+    assert sum(name.removesuffix("-lean").endswith(SIZES) for name in seen) == count
     check(cases, tmp_path)
 
 
-def full_scale(path, signs, depth):
-    """A layer whose weights are as large as can be, with those signs."""
+def full_scale(path, taps, depth):
+    """A layer whose weights are as large as can be."""
     n = Network()
-    x, shape = n.input([1, 8, 8, depth], 1.0, 0), (8, *np.shape(signs), depth)
-    filters = np.where(
-        np.array(signs)[..., None] * (-1) ** np.arange(8)[:, None, None, None] > 0, 127, -128
-    )
+    x, shape = n.input([1, 8, 8, depth], 1.0, 0), (8, taps, taps, depth)
+    filters = np.resize([127, -128], 8)[:, None, None, None]
     weights = n.constant(np.broadcast_to(filters, shape).astype(np.int8), 1.0)
     y = n.activation([1, 8, 8, 8], 130.0 * np.prod(shape[1:]), 0)
     fields = {"strideH": 1, "strideW": 1, "padding": SAME}
@@ -88,11 +101,13 @@ def full_scale(path, signs, depth):
     ("taps", "depth", "largest", "refused"),
     [(3, 224, "-4x4", None), (3, 228, "-2x4", "-4x4"), (5, 16, "-1x2", "")],
 )
-def test_a_tile_is_taken_only_as_far_as_its_bits_suffice(taps, depth, largest, refused, tmp_path):
+def test_a_tile_is_taken_only_as_far_as_its_bits_suffice(
+    taps, depth, largest, refused, forced, tmp_path
+):
     """The inputs give the largest sums, and the largest transformed values."""
-    path = full_scale(tmp_path / "case.tflite", np.ones((taps, taps)), depth)
+    path = full_scale(tmp_path / "case.tflite", taps, depth)
     assert f"smlad-winograd{refused}" not in forms(path)
-    model = with_kernel(path, f"smlad-winograd{largest}")
+    model = forced(path, f"smlad-winograd{largest}")
     waves = [np.ones(8), np.resize([1, -1], 8), np.resize([1, -1, -1, 1], 8)]
     images = [sign * np.outer(wave, wave) > 0 for wave in waves for sign in (1, -1)]
     pixels = [np.where(image, 127, -128).astype(np.int8)[None, :, :, None] for image in images]
@@ -111,3 +126,23 @@ def test_it_is_only_for_speed_and_only_where_its_weights_fit(tmp_path):
     assert "winograd" in fast.layers[0].kernel
     assert not any("winograd" in name for name in usual.layers[0].candidates)
     assert tight.weight_bytes == usual.weight_bytes < 20_000 < fast.weight_bytes
+
+
+def test_helium_takes_it_only_where_it_makes_up_for_narrower_products(tmp_path):
+    def kernel(depth):
+        n, path = Network(), tmp_path / f"case_{depth}.tflite"
+        path.write_bytes(n.finish(n.convolution(n.input([1, 8, 8, depth]), depth)))
+        return compile_model(path, replace(SPEED, target=TARGETS["helium"])).layers[0].kernel
+
+    assert (kernel(16), kernel(64)) == ("helium-3", "helium-winograd-4x4")
+
+
+def test_a_chain_of_single_rows_takes_it(tmp_path):
+    n, path = Network(), tmp_path / "case.tflite"
+    wide = n.convolution(n.convolution(n.input([1, 12, 32, 1]), 16, taps=1), 16)
+    path.write_bytes(n.finish(n.convolution(wide, 1, taps=1)))
+    least = compile_model(path, replace(SPEED, optimize="ram"))
+    model = compile_model(path, replace(SPEED, max_arena=least.arena_bytes + 300))
+    (chain,) = model.layers
+    assert (chain.kernel, chain.holds[1].kernel) == ("rows-1", "smlad-winograd-1x4-lean")
+    check([(path, model)], tmp_path)

@@ -7,7 +7,6 @@ are with its weights in RAM, and the planner adds the wait for flash.
 import math
 from collections.abc import Sequence
 
-from microtick.compiler.builder import ceil_to
 from microtick.compiler.graph import Node
 from microtick.compiler.operators.conv import Conv2D
 from microtick.compiler.operators.fft import products
@@ -45,9 +44,9 @@ SMLAD_STEP_CYCLES = {
 }
 """For two taps of a block of (pixels, channels)."""
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
-_WINOGRAD_STEP_CYCLES = 16.5  # for eight sums
-# By the axes that it transforms: for a sum, and for a word of inputs. Then for an output.
-_SUM_CYCLES, _WORD_CYCLES, _FINISH_CYCLES = {1: 3, 2: 6}, {1: 9.5, 2: 14.5}, 13
+# For a step of eight sums, an output, and along each axis a sum and a register of inputs.
+# Helium's are 2.7 times its cycles, as its figure for a MAC is.
+_WINOGRAD_CYCLES = {"dsp": (16.5, 13, 3, 7.5), "helium": (57, 13.5, 4.7, 27)}
 
 # The table, the call, and fetching code that the band before has pushed out of the cache.
 _BAND_CYCLES = 300
@@ -89,12 +88,12 @@ def smlad_cycles(op: Conv2D, steps: int, pixels: int, channels: int, wait: float
 
 
 def winograd_cycles(
-    filters: int, block: int, sums: int, steps: int, outputs: int, words: int, *, axes: int
+    isa: Isa, filters: int, axes: int, sums: int, steps: int, outputs: int
 ) -> float:
-    """For a tile of `words`, whose `sums` give its `outputs`, for `block` filters at a time."""
-    products = steps * _WINOGRAD_STEP_CYCLES / 8
-    per_filter = sums * (products + _SUM_CYCLES[axes]) + outputs * _FINISH_CYCLES
-    return ceil_to(filters, block) * per_filter + words * _WORD_CYCLES[axes]
+    """For a tile whose `sums`, of so many steps each, give its `outputs`."""
+    step, output, back, forward = _WINOGRAD_CYCLES[isa]
+    per_filter = sums * (steps * step / 8 + axes * back) + outputs * output
+    return filters * per_filter + sums * steps * axes * forward
 
 
 def banding_cycles(core: Target, node: Node, bands: Sequence[Node], slid_bytes: int) -> float:

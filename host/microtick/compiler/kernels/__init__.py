@@ -19,8 +19,9 @@ from microtick.compiler.kernels import (
     recurrent,
     spectra,
     transposed,
+    winograd,
 )
-from microtick.compiler.kernels.dsp import depthwise_planes, depthwise_sliding, signal, winograd
+from microtick.compiler.kernels.dsp import depthwise_planes, depthwise_sliding, signal
 from microtick.compiler.kernels.fpu import depthwise as fpu_depthwise
 from microtick.compiler.kernels.helium import depthwise as helium_depthwise
 from microtick.compiler.kernels.helium import elementwise as helium_elementwise
@@ -36,11 +37,6 @@ _OFFERS: dict[Isa, tuple[Offer, ...]] = {
     "helium": (helium_depthwise.offer,),
     "dsp": (depthwise_sliding.offer, depthwise_planes.offer, fpu_depthwise.offer),
     "thumb1": (thumb1_depthwise.offer,),
-}
-# These spend memory to save time.
-_LAVISH_OFFERS: dict[Isa, tuple[Offer, ...]] = {
-    "dsp": (winograd.offer,),
-    "thumb1": (pixel_pairs.offer,),
 }
 # These serve every instruction set, through its matrix kernel or the C helpers that it defines.
 _SHARED_OFFERS = (
@@ -62,7 +58,8 @@ _SHARED_OFFERS = (
 
 
 def lavish_schedules(node: Node, core: Target) -> list[Schedule]:
-    return [schedule for offer in _LAVISH_OFFERS.get(core.isa, ()) for schedule in offer(node)]
+    """These spend memory to save time."""
+    return [*(pixel_pairs.offer(node) if core.isa == "thumb1" else winograd.offer(core.isa, node))]
 
 
 def schedules(node: Node, core: Target) -> list[Schedule]:
