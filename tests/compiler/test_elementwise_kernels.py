@@ -13,14 +13,16 @@ from modelkit.targets import TARGETS
 
 BYTES = np.arange(-128, 128, dtype=np.int8)
 EXACT = {"portable": "unrolled", "dsp": "unrolled", "helium": "helium-lanes"}
+# The second has Helium for integers only.
+VECTOR_BUILDS = [("helium", []), ("helium", ["-mcpu=cortex-m55+nomve.fp"])]
 each_isa = pytest.mark.parametrize("isa", EXACT)
 
 
-def run(n, outputs, sample, isa, folder):
+def run(n, outputs, sample, isa, folder, flags=()):
     path = folder / "elementwise.tflite"
     path.write_bytes(n.finish(outputs))
     model = compile_model(path, CompileOptions(TARGETS[isa]))
-    [results] = run_models([(model, [sample])], folder)
+    [results] = run_models([(model, [sample])], folder, flags)
     return model, results, path.read_bytes()
 
 
@@ -80,8 +82,8 @@ def gelu_tanh(x):
     return x / (1 + np.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
 
-@pytest.mark.parametrize("isa", ["dsp", "helium"])
-def test_inline_functions_are_within_a_millionth(isa, tmp_path):
+@pytest.mark.parametrize(("isa", "flags"), [("dsp", []), *VECTOR_BUILDS], ids=str)
+def test_inline_functions_are_within_a_millionth(isa, flags, tmp_path):
     magnitudes = np.r_[
         np.geomspace(1e-30, 1e30, 2000), np.linspace(0, 8, 6000), np.linspace(8, 130, 2000)
     ]
@@ -90,7 +92,9 @@ def test_inline_functions_are_within_a_millionth(isa, tmp_path):
     source = n.input(x.shape)
     outputs = [n.apply(name, [source], n.like(source)) for name in ("EXP", "LOGISTIC", "TANH")]
     outputs += [n.apply("GELU", [source], n.like(source), "Gelu", approximate=a) for a in (0, 1)]
-    _, [(exp, logistic, tanh, *gelus)], _ = run(n, outputs, [x], isa, tmp_path)
+    model, [(exp, logistic, tanh, *gelus)], _ = run(n, outputs, [x], isa, tmp_path, flags)
+    assert all((layer.kernel == "helium-floats") == (isa == "helium") for layer in model.layers)
+    assert np.nanmax(np.abs([logistic, tanh])) == 1 == exp[x == 0].min()
     x, tiny = x.astype(np.float64), 2 * np.finfo(np.float32).tiny
     with np.errstate(all="ignore"):
         for got, true in ((exp, np.exp(x)), (logistic, 1 / (1 + np.exp(-x))), (tanh, np.tanh(x))):
@@ -101,3 +105,21 @@ def test_inline_functions_are_within_a_millionth(isa, tmp_path):
         for got, true in zip(gelus, shares, strict=True):
             np.testing.assert_allclose((got / x)[usable], true[usable], 0, 1e-6)
             assert np.isnan(got[-1])
+
+
+def test_vectors_of_floats_treat_special_values_as_single_floats_do(tmp_path):
+    """Rows of softmax end within a vector, and some have a mask, a NaN or an infinity."""
+    specials = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 89, -104, 0, -0.0]
+    x = np.random.default_rng(0).normal(0, 3, (len(specials) + 2, 7)).astype(np.float32)
+    x[np.arange(len(specials)), np.arange(len(specials)) % 7] = specials
+    results = {}
+    for isa in ("dsp", "helium"):
+        n = Network(0, "float32")
+        source = n.input(x.shape)
+        names = "ELU", "HARD_SWISH", "RELU", "RELU6", "GELU"
+        outputs = [n.apply(name, [source], n.like(source)) for name in names]
+        outputs += [n.apply("LEAKY_RELU", [source], n.like(source), "LeakyRelu", alpha=0.1)]
+        outputs += [n.apply("SOFTMAX", [source], n.like(source), "Softmax", beta=0.5)]
+        model, [results[isa]], _ = run(n, outputs, [x], isa, tmp_path)
+    assert {layer.kernel for layer in model.layers} == {"helium-floats"}
+    np.testing.assert_allclose(results["helium"], results["dsp"], 2e-6, 2e-6)

@@ -67,6 +67,8 @@ class Expressions:
         if isinstance(e, tvm.ir.TensorLoad):
             return self.element(e.source, e.indices[0])
         kind, dtype = type(e).__name__, _dtype(e)
+        if dtype == "float32x4" and kind not in ("Add", "Sub", "Mul", "Call"):
+            return self._vector(kind, e)
         if kind in _SYMBOLS:
             return self._index(e) if self.only_counts(e) else self._binary(_SYMBOLS[kind], e)
         match kind:
@@ -160,6 +162,14 @@ class Expressions:
             return self.loose(a), self.typed(b)
         return self.typed(a), self.loose(b)
 
+    def _vector(self, kind: str, e: Expr) -> Code:
+        """In the terms of `helium/floats.h`."""
+        if kind == "Broadcast":
+            return self._call("mt_floats", e.value)
+        if kind == "Select" and isinstance(test := e.condition, tirx.GT):
+            return self._call("mt_if_above", test.a, test.b, e.true_value, e.false_value)
+        return self._call(f"mt_{kind.lower()}_floats", e.a, e.b)
+
     def _cast(self, value: Expr, dtype: str) -> Code:
         source = _dtype(value)
         if dtype == "int32" and _widens(source, dtype):
@@ -192,6 +202,8 @@ class Expressions:
         match name:
             case "call_extern" | "call_pure_extern":
                 return self._inline(first.value, arguments[1:])
+            case "exp" | "tanh" | "erf" if dtype == "float32x4":
+                return self._call(f"mt_{name}_floats", first)
             case "clz":
                 return self._inline(name, arguments)
             case "fabs" | "fmod" | "nearbyint" | "round":

@@ -1,13 +1,15 @@
 """Layers on floats, in forms that take fewer instructions than their definitions."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from operator import add
 
 from tvm import tirx
 
-from microtick.compiler.builder import Buffer, Expr, KernelBuilder
+from microtick.compiler.builder import Buffer, Expr, KernelBuilder, dtype_of
 from microtick.compiler.graph import Node
+from microtick.compiler.kernels.helium.floats import Floats, lanes_for
 from microtick.compiler.kernels.helpers import c_helpers
 from microtick.compiler.kernels.rescale import clamped, in_register
 from microtick.compiler.kernels.schedule import Schedule
@@ -21,16 +23,22 @@ from microtick.model import Target
 _SHORT_TURNS = 8
 _LONG_TURNS = 2
 _GELU_CUBIC = 0.044715
+_GELUS = {"gelu", "gelu_tanh"}
+_PIECEWISE = {"clip", "hard_sigmoid", "hard_swish", "leaky_relu"}
+_ACTIVATIONS = {*_GELUS, *_PIECEWISE, "elu", "erf", "exp", "logistic", "tanh"}
 
 
 def offer(core: Target, node: Node) -> Iterator[Schedule]:
-    op = node.op
+    op, output = node.op, node.outputs[0]
+    count = output.shape[-1] if isinstance(op, Softmax) else output.size
     if isinstance(op, Quantize):
         yield Schedule("unrolled", partial(_quantize, op))
-    elif isinstance(op, Softmax) and node.outputs[0].dtype == "float32":
-        yield Schedule("unrolled", partial(_softmax, op.beta))
-    elif isinstance(op, Function) and op.name in ("gelu", "gelu_tanh"):
-        yield Schedule("unrolled", partial(_gelu, op))
+    for lanes in dict.fromkeys((lanes_for(core, output, count), 1)):
+        name, functions = ("helium-floats", _ACTIVATIONS) if lanes > 1 else ("unrolled", _GELUS)
+        if isinstance(op, Softmax) and output.dtype == "float32" and (op.beta > 0 or lanes == 1):
+            yield Schedule(name, partial(_softmax, op.beta, lanes))
+        elif isinstance(op, Function) and op.name in functions:
+            yield Schedule(name, partial(_function, op, lanes))
 
 
 def _quantize(
@@ -57,45 +65,54 @@ def _quantize(
     k.repeat_in_groups("i", source.size, element, group=_SHORT_TURNS)
 
 
-def _gelu(
-    op: Function, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
+def _function(
+    op: Function, lanes: int, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
 ) -> None:
-    (source,), (target,) = inputs, outputs
+    floats = Floats(k, lanes)
+    source, target = map(floats.view, (*inputs, *outputs))
 
     def element(i: Expr) -> None:
         x = k.let("x", source[i])
-        if op.name == "gelu":
+        if lanes > 1:
+            target[i] = op.emit(k, x)
+        elif op.name == "gelu":
             target[i] = tirx.call_pure_extern("float32", "geluf", x)
         else:  # (1 + tanh(u)) / 2 is the logistic function of 2 * u
             gain = -2 * math.sqrt(2 / math.pi)
             target[i] = x / (tirx.exp(x * (x * x * (gain * _GELU_CUBIC) + gain)) + 1.0)
 
-    k.may_overwrite(source)
-    k.repeat_in_groups("i", source.size, element, group=_LONG_TURNS)
+    k.may_overwrite(inputs[0])
+    floats.repeat("i", source.size, element, _LONG_TURNS)
 
 
 def _softmax(
-    beta: float, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
+    beta: float, lanes: int, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
 ) -> None:
-    (source,), (target,) = inputs, outputs
-    depth = source.shape[-1]
+    floats, depth = Floats(k, lanes), inputs[0].shape[-1]
+    source, target = map(floats.view, (*inputs, *outputs))
 
     def compare(i: Expr) -> None:
-        peak.value = tirx.max(peak.value, source[first + 1 + i])
+        peak.value = tirx.max(peak.value, k.let("x", source[first + 1 + i]))
 
     def exponentiate(i: Expr) -> None:
-        power = k.let("power", tirx.exp((source[first + i] - peak.value) * beta))
+        power = k.let("power", tirx.exp((source[first + i] - top) * beta))
         target[first + i] = power
         total.value += power
 
     def normalise(i: Expr) -> None:
         target[first + i] *= share
 
-    k.may_overwrite(source)
+    def across(combine: Callable[..., Expr], values: Expr) -> Expr:
+        each = (tirx.call_pure_extern("float32", "mt_lane", values, n) for n in range(lanes))
+        return reduce(combine, each) if lanes > 1 else values
+
+    k.may_overwrite(inputs[0])
     with k.loop("row", source.size // depth) as row:
         first = k.let("first", row * depth)
-        peak, total = k.variable("peak", source[first]), k.variable("sum", 0, "float32")
-        k.repeat_in_groups("i", depth - 1, compare, group=_SHORT_TURNS)
-        k.repeat_in_groups("i", depth, exponentiate, group=_LONG_TURNS)
-        share = k.let("share", 1.0 / total.value)
-        k.repeat_in_groups("i", depth, normalise, group=_SHORT_TURNS)
+        peak = k.variable("peak", source[first])
+        total = k.variable("sum", 0, dtype_of(peak.value))
+        floats.repeat("i", depth - 1, compare, _SHORT_TURNS)
+        top = k.let("top", across(tirx.max, peak.value))
+        floats.repeat("i", depth, exponentiate, _LONG_TURNS)
+        share = k.let("share", 1.0 / across(add, total.value))
+        floats.repeat("i", depth, normalise, _SHORT_TURNS)

@@ -11,6 +11,7 @@ import numpy as np
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
 from microtick.compiler.fixed_point import Rescale
 from microtick.compiler.graph import Node
+from microtick.compiler.kernels.helium.floats import Floats, lanes_for
 from microtick.compiler.kernels.matrix import MatrixKernel, Place
 from microtick.compiler.kernels.patches import unravelled
 from microtick.compiler.kernels.products import dense_kernels
@@ -39,27 +40,27 @@ def offer(core: Target, node: Node) -> Iterator[Schedule]:
         yield from _offer_svdf(core, node.op, *node.inputs)
 
 
-def _by_unit(values: Array) -> Array:
-    """From (gate, unit, ...) to channels in which a unit's gates are neighbours."""
-    return values.swapaxes(0, 1).reshape(-1, *values.shape[2:])
-
-
 def _offer_cell(
     core: Target, node: Node, write: Callable[..., None], recalls: Sequence[GateWeights]
 ) -> Iterator[Schedule]:
+    def as_channels(values: Array) -> Array:
+        """From (gate, unit, ...). A unit's gates are neighbours, unless vectors take the units."""
+        return values.swapaxes(0, int(lanes == 1)).reshape(-1, *values.shape[2:])
+
     def kernels(gates: GateWeights, vector: Tensor, rows: int) -> list[MatrixKernel]:
-        channels = _by_unit(np.arange(gates.bias.size).reshape(gates.bias.shape))
+        channels = as_channels(np.arange(gates.bias.size).reshape(gates.bias.shape))
         rescale = gates.rescale and gates.rescale.select(channels)
-        weights, bias = _by_unit(gates.values), _by_unit(gates.bias)
+        weights, bias = as_channels(gates.values), as_channels(gates.bias)
         dtype = "int16" if rescale else "float32"
         return dense_kernels(core, vector, rows, weights, bias, rescale, dtype)
 
     op, (source, hidden, *_) = node.op, node.inputs
     assert isinstance(op, Recurrent)
+    lanes = lanes_for(core, hidden, op.from_input.bias.shape[1])
     offered = [kernels(gates, hidden, 1) for gates in recalls]
     if all(offered):
         for read in kernels(op.from_input, source, op.batches * op.steps):
-            yield Schedule(read.name, partial(write, read, [each[0] for each in offered]))
+            yield Schedule(read.name, partial(write, read, [each[0] for each in offered], lanes))
 
 
 def _products(k: KernelBuilder, kernel: MatrixKernel, vector: Place) -> Place:
@@ -74,8 +75,10 @@ def _products(k: KernelBuilder, kernel: MatrixKernel, vector: Place) -> Place:
     return results
 
 
-def _sums(channels: Place, unit: Expr, gates: int) -> list[Expr]:
-    return [centred(channels.buffer, channels.start + (unit * gates + n)) for n in range(gates)]
+def _sums(floats: Floats, channels: Place, unit: Expr, units: int) -> list[Expr]:
+    gates = channels.buffer.shape[-1] // units
+    places = (n * units + unit if floats.lanes > 1 else unit * gates + n for n in range(gates))
+    return [centred(floats.view(channels.buffer), channels.start + at) for at in places]
 
 
 class _QuickMath(CellMath):
@@ -92,12 +95,13 @@ def _write_lstm(
     op: Lstm,
     read: MatrixKernel,
     recalls: Sequence[MatrixKernel],
+    lanes: int,
     k: KernelBuilder,
     inputs: Sequence[Buffer],
     outputs: Sequence[Buffer],
 ) -> None:
     (source, *initial), (target, hidden, cell) = inputs, outputs
-    m, (count, units) = _QuickMath(k), op.from_input.bias.shape
+    m, floats, units = _QuickMath(k), Floats(k, lanes), op.from_input.bias.shape[1]
     with k.loop("i", hidden.size) as i:
         hidden[i], cell[i] = (state[i] for state in initial)
     with read.each_pixel(k, source) as (row, fresh):
@@ -106,8 +110,9 @@ def _write_lstm(
         else:
             batch, _ = unravelled(k, row, (op.batches, op.steps))
         recalled = _products(k, recalls[0], Place(hidden, batch * units))
-        with k.loop("unit", units) as unit:
-            pairs = zip(_sums(fresh, unit, count), _sums(recalled, unit, count), strict=True)
+        target, hidden, cell = map(floats.view, outputs)
+        with floats.loop("unit", units) as unit:
+            pairs = zip(*(_sums(floats, p, unit, units) for p in (fresh, recalled)), strict=True)
             at, gates = batch * units + unit, [a + b for a, b in pairs]
             hidden[at] = shown = k.let("shown", op.update(m, gates, hidden, cell, at))
             target[row * units + unit] = op.output(m, shown, target)
@@ -117,27 +122,29 @@ def _write_gru(
     op: Gru,
     read: MatrixKernel,
     recalls: Sequence[MatrixKernel],
+    lanes: int,
     k: KernelBuilder,
     inputs: Sequence[Buffer],
     outputs: Sequence[Buffer],
 ) -> None:
     (source, initial), (target, hidden) = inputs, outputs
-    m, (count, units) = _QuickMath(k), op.from_input.bias.shape
+    m, floats, units = _QuickMath(k), Floats(k, lanes), op.from_input.bias.shape[1]
     copy_run(k, hidden, 0, initial, 0, hidden.size)
     with read.each_pixel(k, source) as (row, fresh):
         first = unravelled(k, row, (op.steps, op.batches))[1] * units
         stages = [_products(k, recalls[0], Place(hidden, first))]
 
         def sums(unit: Expr) -> tuple[list[Expr], list[Expr]]:
-            recalled = [total for p in stages for total in _sums(p, unit, p.buffer.size // units)]
-            return _sums(fresh, unit, count), recalled
+            recalled = [total for p in stages for total in _sums(floats, p, unit, units)]
+            return _sums(floats, fresh, unit, units), recalled
 
+        target, hidden = map(floats.view, outputs)
         if not op.resets_late:
-            reset = Place(k.scratch("reset", (units,), hidden.dtype))
-            with k.loop("unit", units) as unit:
-                reset[unit] = op.reset(m, *sums(unit), centred(hidden, first + unit))
-            stages.append(_products(k, recalls[1], reset))
-        with k.loop("unit", units) as unit:
+            reset = k.scratch("reset", (units,), hidden.dtype)
+            with floats.loop("unit", units) as unit:
+                floats.view(reset)[unit] = op.reset(m, *sums(unit), centred(hidden, first + unit))
+            stages.append(_products(k, recalls[1], Place(reset)))
+        with floats.loop("unit", units) as unit:
             shown = k.let("shown", op.update(m, *sums(unit), hidden, first + unit))
             hidden[first + unit], target[row * units + unit] = shown, op.output(m, shown, target)
 

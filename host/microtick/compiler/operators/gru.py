@@ -75,4 +75,4 @@ class Gru(Recurrent):
 
 def _share(gate: Expr, value: Expr) -> Expr:
     """An integer value may be the difference of two int16."""
-    return gate * value if dtype_of(gate) == "float32" else (gate * value + 2**14) >> 15
+    return gate * value if "float" in dtype_of(gate) else (gate * value + 2**14) >> 15

@@ -33,7 +33,7 @@ class CellMath:
 
     def curve(self, name: str, value: Expr, scale: float) -> Expr:
         """The logistic function or tanh, of a float, or of an integer with that scale."""
-        if dtype_of(value) == "float32":
+        if "float" in dtype_of(value):
             return Function(name).emit(self.k, value)
         return (self._curves.tanh if name == "tanh" else self._curves.logistic)(value, scale)
 

@@ -24,6 +24,7 @@ from microtick.compiler.kernels.matrix import (
     Place,
     Product,
 )
+from microtick.compiler.kernels.ordering import ordered
 from microtick.compiler.kernels.portable.arithmetic import Arithmetic
 from microtick.compiler.kernels.portable.conv import PortableKernel
 from microtick.model import Pipeline
@@ -86,7 +87,8 @@ class _Listing:
 
     def text(self, pipeline: Pipeline) -> str:
         writer = self._writer(pipeline)
-        routine = self.heading.above(writer.routine().lines)
+        order = pipeline if isinstance(writer, VectorWriter) else "single"
+        routine = self.heading.above(ordered(writer.routine().lines, order, ()))
         return f"#if {writer.condition}\n{routine}\n#else\n{self._in_c()}\n#endif"
 
     def _writer(self, pipeline: Pipeline) -> ProductWriter:

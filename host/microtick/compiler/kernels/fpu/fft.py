@@ -10,6 +10,7 @@ from microtick.compiler.builder import Buffer, Expr, KernelBuilder
 from microtick.compiler.kernels.assembly import Heading, Routine
 from microtick.compiler.kernels.fpu.butterflies import COMPLEX_BYTES, Scalar, Unit, Vector
 from microtick.compiler.kernels.helpers import c_helpers
+from microtick.compiler.kernels.ordering import ordered
 from microtick.compiler.operators.butterflies import butterfly, separation
 from microtick.compiler.operators.fft import Pass
 from microtick.compiler.operators.spectrum import Analyser
@@ -50,8 +51,9 @@ class OptionalRoutine(Routine):
 
     def _listing(self, heading: Heading) -> str:
         macro = f"#define {heading.name.upper()}(...)"
+        lines = ordered(self.lines, "single" if self._unit is Scalar else "beats", ())
         return (
-            f"#if {self._unit.condition}\n{heading.above(self.lines)}\n"
+            f"#if {self._unit.condition}\n{heading.above(lines)}\n"
             f"{macro} ({heading.name}(__VA_ARGS__), 1)\n#else\n{macro} 0\n#endif"
         )
 

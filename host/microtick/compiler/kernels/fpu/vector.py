@@ -1,9 +1,12 @@
 """A float32 product with Helium: four channels to a vector, times one value in a core register."""
 
+from itertools import cycle
+
 from microtick.compiler.kernels.fpu.product import BIAS, FLOAT_BYTES, SPARE, WEIGHTS, ProductWriter
 
 LANES = 4
-_VALUES, _WEIGHTS = ("r10", "r11"), ("q4", "q5", "q6", "q7")
+# Pairs of values take these in turn, so that their loads can go between the products.
+_VALUES, _WEIGHTS = (("r10", "r11"), (SPARE, "lr")), ("q4", "q5", "q6", "q7")
 _BOUND = _WEIGHTS[0]
 _MOST_POST_INDEX = 508
 
@@ -23,11 +26,12 @@ class VectorWriter(ProductWriter):
     def accumulate(self, channels: int, taps: int) -> None:
         code, vectors = self.code, -(-channels // LANES)
         weights = _WEIGHTS[:vectors], _WEIGHTS[vectors : 2 * vectors]
+        pairs = cycle(_VALUES)
         for tap in range(0, taps, 2):
-            values = _VALUES[: taps - tap]
-            for registers in weights[: len(values)]:
+            for registers in weights[: taps - tap]:
                 self._load_weights(registers, channels)
             for pointer, sums in zip(self.pointers, self._sums(channels), strict=True):
+                values = next(pairs)[: taps - tap]
                 load = "ldrd" if len(values) == 2 else "ldr"
                 code(load, *values, f"[{pointer}]", len(values) * FLOAT_BYTES)
                 for value, registers in zip(values, weights, strict=False):

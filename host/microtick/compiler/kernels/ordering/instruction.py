@@ -28,7 +28,7 @@ _KINDS: dict[str, Kind] = {
     "pld": "preload",
     "str[bh]?": "store",
 }
-# Floats are not here, nor are the predicated forms, which end in T or E.
+# The predicated forms, which end in T or E, are not here.
 _VECTOR_KINDS: dict[str, Kind] = {
     r"vldr[bhw]\.\w+ q\d, [^q]*": "vector load",
     r"vstr[bhw]\.\w+ q\d, [^q]*": "vector store",
@@ -37,9 +37,12 @@ _VECTOR_KINDS: dict[str, Kind] = {
     r"vrshl\..*": "vector round",
     r"vqmovn[bt]\..*": "vector narrow",
     r"v(qrdmulh|mulh?|mull[bt]|mla|qrdmlash|qdmlah)\.[isu].*": "vector multiply",
+    r"v(fma|c?mul|c?add|sub|cmla)\.f32 q.*": "vector multiply",
     r"vmlal?dava?\..*": "vector sum",
 }
-_KEEPS_ITS_TARGET = re.compile(r"vmov |vqmovn|vqr?dmla|vmla(l?dava)?\.|vr?shl\S* q\d, \w+$")
+_KEEPS_ITS_TARGET = re.compile(
+    r"vmov |vqmovn|v(qr?d|c)mla|vfma|vmla(l?dava)?\.|vr?shl\S* q\d, \w+$"
+)
 _REGISTER = re.compile(r"\b(?:[rq]\d+|lr|sp|pc)\b")
 _SHIFT = re.compile(r"(lsl|lsr|asr|ror) #\d+$")
 
