@@ -10,7 +10,7 @@ from microtick.compiler.builder import Buffer, KernelBuilder, Operator
 from microtick.compiler.chains.feed import Feed
 from microtick.compiler.chains.stage import Stage
 from microtick.compiler.chains.timetable import Timetable, Turn
-from microtick.compiler.graph import FED_BYTES, Node
+from microtick.compiler.graph import Node
 from microtick.compiler.kernels.helpers import c_helpers
 from microtick.compiler.kernels.schedule import Candidate
 from microtick.compiler.operators.layout import compact
@@ -59,18 +59,18 @@ class Chain(Operator):
         for node, turn in examples.items():
             comment = f" /* the chain's layer {self.stages.index(turn.stage)} */"
             texts.append(_CASE.format(cases[node], comment, calls.band(turn)))
-        bounds = {"prologue": "", "first": "turns", "length": table.size}
+        prologue, start, stop = "", "turns", str(table.size)
         if isinstance(feed := (first := self.stages[0].node).op, Feed):
-            count = next(buffer for buffer in inputs if buffer.tensor is FED_BYTES)
             ends = k.constant("parts", compact(np.array([*parts, len(rows)]) * width))
-            calls.buffers |= dict.fromkeys([ends, count])
-            prologue = _PART.format(fed=count.name, piece_bytes=feed.piece_bytes)
-            bounds = {"prologue": prologue, "first": "turns + parts[part]"}
-            bounds["length"] = "parts[part + 1]"
+            calls.buffers |= dict.fromkeys([ends, inputs[0]])
+            prologue = _PART.format(fed=inputs[0].name, piece_bytes=feed.piece_bytes)
+            start, stop = "turns + parts[part]", "parts[part + 1]"
             if whole := [buffer for buffer in outputs if buffer.tensor in first.outputs]:
                 feed.define(k, [], whole)
         loop = _LOOP.format(
-            **bounds,
+            prologue=prologue,
+            first=start,
+            length=stop,
             parameters=", ".join(map(parameter, [table, *calls.buffers])),
             entry=c_type(table.dtype),
             width=width,
@@ -89,7 +89,7 @@ def pieces_of(first: Candidate, offsets: Mapping[Tensor, int]) -> tuple[int, lis
     (fed,), chain = node.outputs, first.node.op
     if not isinstance(chain, Chain):
         return fed.nbytes, [offsets[fed]]
-    assert isinstance(chain, Chain) and isinstance(node.op, Feed)
+    assert isinstance(node.op, Feed)
     rows = (buffer.tensor for buffer in first.kernel.buffers if buffer.name == "rows")
     start, table = offsets[fed if fed in offsets else next(rows)], chain.timetable
     turns = (index for index, turn in enumerate(table.turns) if turn.stage is table.feeder)

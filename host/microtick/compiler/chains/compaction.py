@@ -44,7 +44,8 @@ def _in_order(
         held, old, below = np.clip(ends - base, 0, height), origins + base, height.cumsum() - height
         # Two buffers are apart if the upper has no fewer free bytes below it than the lower.
         free, staying = old - below, [(0, 0, list[int]())]
-        for n in np.flatnonzero((held > 0) & (free >= 0) & (free <= ceiling - height.sum())):
+        can_stay = (held > 0) & (free >= 0) & (free <= ceiling - height.sum())
+        for n in np.flatnonzero(can_stay).tolist():
             nbytes, _, lower = max(each for each in staying if each[1] <= free[n])
             staying.append((nbytes + held[n], free[n], [*lower, n]))
         new = below + np.maximum.accumulate(free * np.isin(range(len(order)), max(staying)[2]))

@@ -44,8 +44,10 @@ def with_feed(graph: Graph) -> Graph:
         planes, shape = source.shape[axis], transposition.outputs[0].shape
         turned = {t: resized(t, shape) for t in (source, *(node.outputs[0] for node in before))}
         turned[transposition.inputs[0]] = transposition.outputs[0]
-        for constant in (t for node in before for t in node.inputs if t.data is not None):
-            turned[constant] = replace(constant, shape=(constant.size,), data=constant.data.ravel())  # type: ignore[union-attr]
+        read = (t for node in before for t in node.inputs)
+        turned |= {
+            t: replace(t, shape=(t.size,), data=t.data.ravel()) for t in read if t.data is not None
+        }
         fed, back = turned[source], View((planes, source.size // planes), (1, planes))
         nodes += _replaced(replace(graph, nodes=tuple(before)), turned).nodes
         nodes.append(Node(source.name, "TRANSPOSE", Rearrange((back,)), (fed,), (source,)))

@@ -7,17 +7,6 @@ MT_ATTRIBUTES(unused) MT_FUNCTION void mt_displace(void *target, const void *sou
   }
   volatile uint32_t *to = (uint32_t *)mt_at(target, size);
   const uint32_t *from = (const uint32_t *)mt_at(source, size);
-#if defined(__GNUC__) && defined(__thumb2__)
-  for (uint32_t blocks = size / 64; blocks > 0; --blocks, size -= 64) {
-    __asm__ volatile(".rept 2\n"
-                     "ldmdb %1!, {r2-r6, r8, r12, lr}\n"
-                     "stmdb %0!, {r2-r6, r8, r12, lr}\n"
-                     ".endr"
-                     : "+r"(to), "+r"(from)
-                     :
-                     : "r2", "r3", "r4", "r5", "r6", "r8", "r12", "lr", "memory");
-  }
-#endif
   for (; size >= 16; size -= 16, to -= 4, from -= 4) {
     const uint32_t a = from[-1], b = from[-2], c = from[-3], d = from[-4];
     to[-1] = a;
