@@ -59,7 +59,7 @@ def probed(models, folder, level="-O2", compiler="gcc", board=None):
             f"{name}.h": f"void {name}_reset(void *); int {name}_run(void *);\n",
         }
         report, arena_bytes = TensorInfo("", (3,), "int32", 0), max(model.arena_bytes, 12)
-        probe = replace(model, name=name, files=files, inputs=(), outputs=(report,))
+        probe = replace(model, name=name, files=files, inputs=(), outputs=(report,), feed=None)
         cases += [(model, []), (replace(probe, arena_bytes=arena_bytes), [[]])]
     results = run_models(cases, folder, [level], compiler, board)[1::2]
     return {m.name: each[0][0].tolist() for m, each in zip(models, results, strict=True)}
@@ -123,6 +123,13 @@ def test_the_bound_holds_for_public_models(core, models, tmp_path):
     compiled.append(with_test(models / "strww.tflite", target, stream=1))
     compiled.append(with_test(models / "kws.tflite", target, name="banded", optimize="ram"))
     check(probed(compiled, tmp_path, board=board))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("core", "compiler"), list(in_turns(TARGETS, ["gcc", "clang"])))
+def test_the_bound_holds_for_rows_that_are_fed(core, compiler, models, tmp_path):
+    model = with_test(models / "kws.tflite", CORES[core][0], optimize="ram", feeds_rows=True)
+    check(probed([model], tmp_path, "-Os", compiler), most_bytes=4608)
 
 
 @pytest.mark.full
