@@ -43,6 +43,7 @@ SMLAD_STEP_CYCLES = {
     (1, 2): 6.0,
 }
 """For two taps of a block of (pixels, channels)."""
+OVERLAPPED_SHARE = 0.95  # of those kernels' time, with loads that overlap
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
 # For a step of eight sums, an output, and along each axis a sum and a register of inputs.
 # Helium's are 2.7 times its cycles, as its figure for a MAC is.
