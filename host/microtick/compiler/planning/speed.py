@@ -58,12 +58,14 @@ def fastest_plan(planner: Planner, options: CompileOptions) -> tuple[Plan, int]:
         return usual, limit
     best, plan = scored(lavish)
     if best.cycles > _running(lavish.steps):
-        best, plan = min(scored(planner.least()), scored(usual), (best, plan), key=itemgetter(0))
+        best, plan = min(scored(usual), (best, plan), key=itemgetter(0))
         for split in planner.spending_splits(limit):
             steps = split.search.steps(split)
             if (False, _running(steps)) < best > score(steps, split.copied, split.peak_bytes):
                 placed = scored(split.search.plan(split), split.peak_bytes)
                 best, plan = min((best, plan), placed, key=itemgetter(0))
+    if best.cycles > _running(usual.steps):
+        best, plan = min(scored(planner.least()), (best, plan), key=itemgetter(0))
     return plan, best.limit_bytes
 
 
