@@ -17,7 +17,7 @@ from microtick.compiler.kernels import winograd
 from microtick.compiler.pipeline import compile_graph
 from microtick.compiler.source import read_model
 from modelkit.networks import Network
-from modelkit.oracle import assert_same, oracle_outputs
+from modelkit.oracle import assert_same, oracle_outputs, varied_samples
 from modelkit.running import run_models
 from modelkit.targets import TARGETS
 
@@ -25,7 +25,7 @@ SPEED = CompileOptions(TARGETS["dsp"], optimize="speed")
 SIZES = "-4x4", "-2x4", "-1x4", "-2x2", "-1x2", "winograd"
 
 
-def forms(path, isa="dsp"):
+def forms(path, isa):
     node = import_model(read_model(path), SPEED).nodes[-1]
     return [schedule.name for schedule in winograd.offer(isa, node)]
 
@@ -35,7 +35,7 @@ def forced(monkeypatch):
     """Compiles with one form, whether or not it pays."""
     offer = winograd.offer
 
-    def compiled(path, name, target=SPEED.target):
+    def compiled(path, name, target):
         def only(*arguments):
             return [
                 replace(each, cycles=1, reads=1) for each in offer(*arguments) if each.name == name
@@ -45,7 +45,7 @@ def forced(monkeypatch):
         options = replace(SPEED, target=target, name=path.stem)
         model = compile_graph(import_model(read_model(path), options), path.stem, "", options)
         monkeypatch.setattr(winograd, "offer", offer)
-        assert model.layers[-1].kernel == name
+        assert name in [layer.kernel for layer in model.layers]
         return model
 
     return compiled
@@ -98,16 +98,19 @@ def full_scale(path, taps, depth):
 
 
 @pytest.mark.parametrize(
-    ("taps", "depth", "largest", "refused"),
-    [(3, 224, "-4x4", None), (3, 228, "-2x4", "-4x4"), (5, 16, "-1x2", "")],
+    ("isa", "taps", "depth", "largest"),
+    [
+        ("dsp", 3, 227, "smlad-winograd-4x4"),
+        ("dsp", 3, 228, "smlad-winograd-2x4"),
+        ("dsp", 5, 16, "smlad-winograd-1x2"),
+        ("helium", 3, 227, "helium-winograd-4x4"),
+    ],
 )
-def test_a_tile_is_taken_only_as_far_as_its_bits_suffice(
-    taps, depth, largest, refused, forced, tmp_path
-):
+def test_a_tile_is_offered_as_far_as_its_bits_suffice(isa, taps, depth, largest, forced, tmp_path):
     """The inputs give the largest sums, and the largest transformed values."""
     path = full_scale(tmp_path / "case.tflite", taps, depth)
-    assert f"smlad-winograd{refused}" not in forms(path)
-    model = forced(path, f"smlad-winograd{largest}")
+    assert forms(path, isa)[0] == largest
+    model = forced(path, largest, TARGETS[isa])
     waves = [np.ones(8), np.resize([1, -1], 8), np.resize([1, -1, -1, 1], 8)]
     images = [sign * np.outer(wave, wave) > 0 for wave in waves for sign in (1, -1)]
     pixels = [np.where(image, 127, -128).astype(np.int8)[None, :, :, None] for image in images]
@@ -146,3 +149,16 @@ def test_a_chain_of_single_rows_takes_it(tmp_path):
     (chain,) = model.layers
     assert (chain.kernel, chain.holds[1].kernel) == ("rows-1", "smlad-winograd-1x4-lean")
     check([(path, model)], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["smlad-winograd-4x4", "helium-winograd-4x4"])
+def test_one_tile_of_weights_with_a_zero_point(name, forced, tmp_path):
+    n, path = Network(dtype="uint8"), tmp_path / "case.tflite"
+    x = n.input([1, 4, 4, 5])
+    weights = n.constant(n.rng.integers(0, 256, (6, 3, 3, 5)).astype(np.uint8), 0.004, 100)
+    operands, y = [x, weights, n.bias(x, weights, 6)], n.product([1, 4, 4, 6], x, weights, 45)
+    path.write_bytes(n.finish(n.apply("CONV_2D", operands, y, "Conv2D", strideH=1, strideW=1)))
+    model = forced(path, name, TARGETS["helium" if "helium" in name else "dsp"])
+    plain = compile_model(path, CompileOptions(TARGETS["portable"]))
+    samples = varied_samples(model.inputs, 4)
+    assert_same(*(run_models([(each, samples)], tmp_path)[0] for each in (model, plain)))

@@ -25,9 +25,11 @@ _MOST_STEPS = 13
 class WinogradRoutine:
     """For the DSP. Another instruction set replaces these attributes and its steps."""
 
-    prefix, group_sizes, lanes = "smlad", (4, 2), 1  # lanes are the words of a register
+    prefix, lanes = "smlad", 1  # of its names, and the words of a register
+    group_sizes: Sequence[int] = 4, 2
     channel_order: Sequence[int] = 0, 2, 1, 3  # of those that are widened together
-    values, sums = (*LOW, "r8", "r9"), ("r4", "r6", *REGISTERS[8:])  # the last value is borrowed
+    values: Sequence[str] = *LOW, "r8", "r9"  # the last is borrowed
+    sums: Sequence[str] = "r4", "r6", *REGISTERS[8:]
     load, store, reach = "ldr", "str", range(4096)
 
     def __init__(self, conv: IntegerConv, tiling: Tiling) -> None:
