@@ -1,21 +1,25 @@
 """The corners of Helium's short cuts, which random layers seldom reach."""
 
+import re
+
 import numpy as np
 
 from compiler.random_layers import SAME, RandomModel
 from compiler.test_kernels import check_cases
 from microtick.compiler import CompileOptions, compile_model
+from modelkit.onnx_networks import OnnxNetwork, runtime_outputs
 from modelkit.oracle import oracle_outputs, varied_samples
 from modelkit.targets import TARGETS
 
 
-def check(random, outputs, folder, samples=None):
+def check(random, outputs, folder, samples=None, **options):
     (path := folder / "corners.tflite").write_bytes(random.to_bytes(*outputs))
-    model = compile_model(path, CompileOptions(TARGETS["helium"]))
-    assert all(layer.kernel.startswith("helium") for layer in model.layers)
+    model = compile_model(path, CompileOptions(TARGETS["helium"], **options))
+    assert options or all(layer.kernel.startswith("helium") for layer in model.layers)
     samples = samples or varied_samples(model.inputs, 4, 0)
     wanted = oracle_outputs(path.read_bytes(), samples, len(outputs))
     check_cases([(model, samples, wanted)], folder)
+    return model
 
 
 def test_halves_round_away_from_zero_at_every_shift(tmp_path):
@@ -55,3 +59,32 @@ def test_depthwise_sums_of_halfwords_do_not_overflow(tmp_path):
         options = "DepthwiseConv2DOptions"
         writer.operator("DEPTHWISE_CONV_2D", operands, outputs[-1:], options, **fields)
     check(random, outputs, tmp_path)
+
+
+def test_float_cells_end_within_a_vector(tmp_path):
+    n, outputs = OnnxNetwork(), []
+    for name, gates, fields in [
+        ("LSTM", 4, {}),
+        ("GRU", 3, {}),
+        ("GRU", 3, {"linear_before_reset": 1}),
+    ]:
+        weights = n.weights(1, gates * 7, 3) * 3, n.weights(1, gates * 7, 7) * 3
+        operands = n.input([5, 2, 3]), *weights, n.weights(1, 2 * gates * 7)
+        outputs.append(n.apply(name, *operands, hidden_size=7, **fields))
+    (path := tmp_path / "cells.onnx").write_bytes(n.finish(outputs))
+    model = compile_model(path, CompileOptions(TARGETS["helium"]))
+    assert model.files["cells.c"].count("mt_tanh_floats") == 4
+    samples = varied_samples(model.inputs, 3)
+    check_cases([(model, samples, runtime_outputs(path.read_bytes(), samples))], tmp_path)
+
+
+def test_every_band_of_a_chain_takes_heliums_kernels(tmp_path):
+    random = RandomModel(0)
+    x = random.conv(random.input((1, 24, 12, 3)), taps=(3, 3), channels=32, plain=True)
+    x = random.conv(
+        random.depthwise(x, multiplier=1, plain=True), taps=(1, 1), channels=4, plain=True
+    )
+    model = check(random, [x], tmp_path, optimize="ram")
+    bands = re.findall(r"void mt_rows_\w+\(.*?^}", "".join(model.files.values()), re.M | re.S)
+    assert len(bands) > 3
+    assert all(re.search(r"mt_(matmul_[123]|depthwise)_[0-9a-f]{8}", band) for band in bands)

@@ -1,7 +1,7 @@
 """The compiler's one model of time. Its cycles are rough, and only rank kernels and plans.
 
-The figures were read off the cycle estimates, and for Helium off counts of instructions. A kernel's
-are with its weights in RAM, and the planner adds the wait for flash.
+The figures were read off the cycle estimates. A kernel's are with its weights in RAM, and the
+planner adds the wait for flash.
 """
 
 import math
@@ -24,10 +24,10 @@ _MAC_CYCLES: dict[Isa, tuple[float, float]] = {
     "portable": (4.5, 8),
     "thumb1": (6.5, 11),
     "dsp": (1.5, 2.3),
-    "helium": (0.4, 1),
+    "helium": (0.13, 0.9),
 }
 _FLOAT_FACTOR, _SOFT_FLOAT_FACTOR = 3.5, 30
-_VALUE_CYCLES = 4
+_VALUE_CYCLES, _VECTOR_OUTPUT_CYCLES = 4, 2
 PAIRED_MAC_CYCLES = 4.5
 BANK_CHANGES_SHARE = 0.04  # of the time, where the weights and the tensors lie in two banks
 LATER_KERNEL_SHARE = 0.2
@@ -46,12 +46,11 @@ SMLAD_STEP_CYCLES = {
 OVERLAPPED_SHARE = 0.95  # of those kernels' time, with loads that overlap
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
 # For a step of eight sums, an output, and along each axis a sum and a register of inputs.
-# Helium's are 2.7 times its cycles, as its figure for a MAC is.
-_WINOGRAD_CYCLES = {"dsp": (16.5, 13, 3, 7.5), "helium": (57, 13.5, 4.7, 27)}
+_WINOGRAD_CYCLES = {"dsp": (16.5, 13, 3, 7.5), "helium": (21, 5, 1.7, 10)}
 
 # The table, the call, and fetching code that the band before has pushed out of the cache.
 _BAND_CYCLES = 300
-# A depthwise kernel loads each channel's filter once for all the rows that it is given.
+# A scalar depthwise kernel loads each channel's filter once for all the rows that it is given.
 _FILTER_CYCLES = 30
 # A part of a tile reads all weights again, at the cost of this many pixels.
 _RAGGED_TILE_PIXELS = 0.5
@@ -67,6 +66,10 @@ def layer_cycles(core: Target, node: Node) -> float:
     if not macs:
         return _VALUE_CYCLES * max(tensor.size for tensor in node.inputs + node.outputs)
     cycles = macs * _MAC_CYCLES[core.isa][_is_depthwise(node)]
+    if core.vector_bytes and isinstance(op := node.op, Conv2D) and not op.is_depthwise:
+        # Beside so quick a MAC, requantising and gathering count.
+        gathered = 0 if op.window.is_pointwise else macs / op.group_channels
+        cycles += node.outputs[0].size * _VECTOR_OUTPUT_CYCLES + gathered * _GATHERED_VALUE_CYCLES
     if node.outputs[0].dtype != "float32":
         return cycles
     return cycles * (_SOFT_FLOAT_FACTOR if core.fpu == "none" else _FLOAT_FACTOR)
@@ -109,7 +112,8 @@ def banding_cycles(core: Target, node: Node, bands: Sequence[Node], slid_bytes: 
     if not ops:  # running totals take twice the time
         return cycles + whole
     if node.op.is_depthwise:
-        return cycles + _FILTER_CYCLES * node.op.output_channels * len(bands)
+        filters = 0 if core.vector_bytes else node.op.output_channels * len(bands)
+        return cycles + _FILTER_CYCLES * filters
     ragged = sum(op.window.output_pixels % TILE_PIXELS > 0 for op in ops)
     return cycles + ragged * _RAGGED_TILE_PIXELS * whole / node.op.window.output_pixels
 
