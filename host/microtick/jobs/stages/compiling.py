@@ -76,7 +76,6 @@ def _what_follows_the_weights(compiled: Compiled) -> Iterator[str]:
 def _for_board(options: CompileOptions, deployment: Deployment) -> CompileOptions:
     """With its flash, and under `speed` with the memory that the firmware leaves."""
     board, placement = deployment.board, deployment.placement
-    weights, arena = placement.weights, placement.arena
     options = replace(
         options, slow_flash=_slow_flash(board, placement, options.optimize == "speed")
     )
@@ -87,11 +86,12 @@ def _for_board(options: CompileOptions, deployment: Deployment) -> CompileOption
     flash = board.flash_bytes and board.flash_bytes - _FIRMWARE_FLASH_BYTES
     if board.runs_from_ram:
         ram = flash = flash and flash - taken
-    if weights:
+    if weights := placement.weights:
         flash = min(weights.nbytes, flash or 0) if weights.is_ram else weights.nbytes
     if banks := offered_banks(board):
         options = replace(options, bank_bytes=max(map(len, banks)) - taken)
-    ample, shares_ram = arena.nbytes if arena else ram, placement.keeps_weights_with_arena(board)
+    ample = placement.arena_room(board) if placement.arena else ram
+    shares_ram = placement.keeps_weights_with_arena(board)
     return replace(options, ample_arena=ample, ample_weights=flash, shares_ram=shares_ram)
 
 
@@ -149,6 +149,8 @@ def _bytes_too_many(compiled: Compiled) -> int:
     model, board, firmware = compiled.model, compiled.deployment.board, compiled.deployment.firmware
     placement = compiled.deployment.placement
     room = placement.arena_room(board)
+    if room and placement.arena and model.arena_bytes > room:
+        return model.arena_bytes - room
     taken = model.arena_bytes + (firmware.stack_bytes or 0) + FIRMWARE_RAM_BYTES
     if placement.keeps_weights_with_arena(board):
         taken += (model.weight_bytes or 0) + _FIRMWARE_FLASH_BYTES * board.runs_from_ram

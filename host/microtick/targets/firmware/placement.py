@@ -7,6 +7,9 @@ from microtick.targets.boards import Board
 from microtick.targets.boards.memory_regions import MemoryRegion
 from microtick.targets.firmware.options import FirmwareOptions
 
+# The firmware's two guards, and the spare word of placement.ld, aligned as they are.
+_AROUND_ARENA_BYTES = 96
+
 
 @dataclass(frozen=True)
 class Place:
@@ -46,7 +49,7 @@ class Placement:
         return (self.weights.region if self.weights else usual) == self.arena_memory
 
     def arena_room(self, board: Board) -> int | None:
-        return self.arena.nbytes if self.arena else board.ram_bytes
+        return self.arena.nbytes - _AROUND_ARENA_BYTES if self.arena else board.ram_bytes
 
 
 def placement_of(board: Board, options: FirmwareOptions) -> Placement:
