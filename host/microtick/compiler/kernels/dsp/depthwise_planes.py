@@ -48,14 +48,14 @@ def _tiles(columns: Axis) -> list[int]:
 
 
 def _write(
-    requantizer: Requantizer,
+    usual: Requantizer,
     tile: int,
     k: KernelBuilder,
     inputs: Sequence[Buffer],
     outputs: Sequence[Buffer],
 ) -> None:
-    (source,), (target,), conv = inputs, outputs, requantizer.conv
-    writer = _PlaneRoutine(requantizer, tile)
+    (source,), (target,), conv = inputs, outputs, usual.conv
+    writer = _PlaneRoutine(Requantizer.with_one_shift(conv, has_addend=True) or usual, tile)
     filters, routine = k.constant("filters", writer.packed()), writer.define(k)
     with each_plane(k, conv.op, source, target, "int16", conv.input_zero) as each:
         plane, channel, first = each
@@ -74,6 +74,8 @@ class _PlaneRoutine:
         positions = range(0, columns.taps * columns.dilation, columns.dilation)
         self._starts = sorted({p - (p + parity) % 2 for p in positions for parity in parities})
         """Where in the dilated filter row each stored pair of weights begins."""
+        self._factor_offset = 4 * (1 + self._rows.taps * len(self._starts))
+        self._constants = np.array([requantizer.constants(c) for c in range(self._conv.channels)])
         self._code = Routine()
         self._plane = Cursor(self._code, _PLANE, _LDRD_REACH)
 
@@ -85,13 +87,14 @@ class _PlaneRoutine:
         dilated[:, 1 : -1 : columns.dilation] = rows
         pairs = np.hstack([dilated[:, start + 1 : start + 3] for start in self._starts])
         words = pairs.view("<u4").reshape(conv.channels, -1)
-        constants = np.array([self._requantizer.constants(c) for c in range(conv.channels)])
-        return np.hstack([constants[:, :1], words, constants[:, 1:]]).astype(np.uint32)
+        return np.hstack([self._constants[:, :1], words, self._constants[:, 1:]]).astype(np.uint32)
 
     def define(self, k: KernelBuilder) -> str:
         code, columns, tile = self._code, self._columns, self._tile
-        self._output_slot = code.new_slot()
+        self._output_slot, self._end_slot = code.new_slot(), code.new_slot()
         code("str", "r2", self._output_slot)
+        code.add("r2", _FILTER, self._factor_offset)
+        code("str", "r2", self._end_slot)
         whole, rest = divmod(columns.outputs, tile)
         tile_bytes = 2 * tile * columns.stride
         with code.loop(self._rows.outputs, "r2", is_spare=False):
@@ -123,9 +126,12 @@ class _PlaneRoutine:
         else:
             for total in sums[1:]:
                 code("mov", total, sums[0])
-            with code.loop(rows.taps, free[0], is_spare=False):
-                self._add_row(0, sums, weights, free, {})
-                self._plane.advance_origin(pitch)
+            code.place(next_row := code.new_label())
+            self._add_row(0, sums, weights, free, {})
+            self._plane.advance_origin(pitch)
+            code("ldr", free[0], self._end_slot)
+            code("cmp", free[0], _FILTER)
+            code("bne", f"{next_row}b")
         self._plane.advance_origin(advance_bytes - (0 if is_unrolled else rows.taps * pitch))
         self._store(sums)
 
@@ -179,11 +185,14 @@ class _PlaneRoutine:
         code, pitch = self._code, self._conv.channels * self._conv.value_bytes
         pointer, multiplier, addend, shift, spare = REGISTERS[2:7]
         code("ldmia", _FILTER, f"{{{multiplier}, {addend}, {shift}}}")
-        code.add(_FILTER, _FILTER, -4 * (1 + self._rows.taps * len(self._starts)))
+        code.add(_FILTER, _FILTER, -self._factor_offset)
         code("ldr", pointer, self._output_slot)
         output = Cursor(code, pointer, _STORE_REACH)
+        operands, shifts = Operands(multiplier, addend, shift, spare), self._constants[:, 3]
+        if not np.ptp(shifts) and self._requantizer.form != "general":
+            operands = operands._replace(shift=int(shifts[0]))
         for x, total in enumerate(sums):
-            self._requantizer.emit(code, total, Operands(multiplier, addend, shift, spare))
+            self._requantizer.emit(code, total, operands)
             code(self._requantizer.store, total, output.at(x * pitch))
         output.move_to(len(sums) * pitch)
         code("str", pointer, self._output_slot)
