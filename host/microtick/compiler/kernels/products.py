@@ -20,7 +20,7 @@ from microtick.compiler.kernels.thumb1 import conv as thumb1
 from microtick.compiler.operators.clamp import Clamp
 from microtick.compiler.operators.conv import Conv2D
 from microtick.compiler.operators.matmul import SUM_TYPES
-from microtick.compiler.operators.window import Window
+from microtick.compiler.operators.window import Axis, Window
 from microtick.compiler.tensor import Tensor
 from microtick.model import Array, Target
 
@@ -28,9 +28,30 @@ _INTEGER_KERNELS = {"helium": helium.kernels, "dsp": dsp.kernels, "thumb1": thum
 
 
 def offer(core: Target, node: Node) -> Iterator[Schedule]:
-    for kernel in matrix_kernels(core, Arithmetic.of(node)):
+    kernels = matrix_kernels(core, Arithmetic.of(node))
+    if kernels and (twin := _two_pixels_as_channels(kernels[0].op)):
+        room = kernels[0].pixels * kernels[0].patch.size  # so that it takes no more scratch
+        twins = matrix_kernels(core, Arithmetic.of(replace(node, op=twin)))
+        fitting = (t for t in twins if t.pixels > 1 and t.pixels * t.patch.size <= room)
+        if first := next(fitting, None):
+            first.name, kernels = f"{first.name}-twin", [first, *kernels]
+    for kernel in kernels:
         reads = reads_in_tiles(kernel.op, kernel.pixels)
         yield Schedule(kernel.name, kernel.write, kernel.cycles, reads)
+
+
+def _two_pixels_as_channels(op: Conv2D) -> Conv2D | None:
+    """A single filter as two, a stride apart in a wider patch. The output's bytes are the same."""
+    columns, stride = op.window.columns, op.window.columns.stride
+    overlap = columns.taps >= 3 * stride and columns.dilation == 1
+    if op.output_channels > 1 or not op.rescale or columns.outputs % 2 or not overlap:
+        return None
+    shifted = [np.pad(op.weights, ((0, 0), (0, 0), (n, stride - n), (0, 0))) for n in (0, stride)]
+    wider = Axis(
+        columns.size, columns.outputs // 2, columns.taps + stride, 2 * stride, 1, columns.padding
+    )
+    window = replace(op.window, columns=wider)
+    return replace(op, window=window, weights=np.vstack(shifted), bias=np.tile(op.bias, 2))
 
 
 def matrix_kernels(core: Target, arithmetic: Arithmetic | None) -> list[MatrixKernel]:
