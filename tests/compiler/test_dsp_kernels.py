@@ -1,10 +1,15 @@
 """The DSP's short cuts at the edges that random inputs seldom meet."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
+from compiler import test_kernels as layers
+from compiler.random_layers import SAME, RandomModel
+from compiler.test_speed import PIPELINES, SEEDS, check, written
+from microtick.compiler import CompileOptions, compile_model
 from microtick.compiler.fixed_point import Rescale
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.dsp.staircase import lines
@@ -14,6 +19,7 @@ from microtick.compiler.operators.conv import Conv2D
 from microtick.compiler.operators.window import Window
 from microtick.compiler.tensor import Tensor
 from microtick.model import Quantization
+from modelkit.targets import TARGETS
 
 
 def rectified_layer(rng, taps):
@@ -51,3 +57,52 @@ def test_sums_of_31_bits_get_no_lines():
     conv = rectified_layer(np.random.default_rng(0), taps=9)
     conv = replace(conv, highest_sum=conv.highest_sum + 2**30)
     assert not lines(conv, has_addend=False)
+
+
+def with_kernel(random, outputs, path, isa, suffix, **options):
+    """A list of the (file, model), with one of the kernels whose name ends so."""
+    written(random, outputs, path)
+    (layer,) = compile_model(path, CompileOptions(TARGETS[isa], **options)).layers
+    if layer.kernel == "reference":  # its sums may overflow
+        return []
+    name = random.pick(*(each for each in layer.candidates if each.endswith(suffix)))
+    chosen = CompileOptions(TARGETS[isa], kernels=((layer.signature, name),), **options)
+    model = compile_model(path, chosen)
+    assert model.layers[0].kernel == name
+    return [(path, model)]
+
+
+def test_overlapped_loads_are_bit_exact(tmp_path):
+    cases = []
+    for seed in range(SEEDS):
+        random = RandomModel([seed, 29], "int8" if seed % 3 else "int16")
+        outputs = (layers.conv, layers.fully_connected)[seed % 2](random)
+        path = tmp_path / f"case_{seed}.tflite"
+        cases += with_kernel(random, outputs, path, "dsp", "-overlapped", optimize="speed")
+    assert len(cases) > SEEDS // 2
+    check(cases, tmp_path)
+
+
+def test_only_the_m4_overlaps_loads_and_only_for_speed(tmp_path):
+    random = RandomModel(0)
+    outputs = [random.conv(random.input((1, 8, 8, 32)), taps=(1, 1), channels=32, plain=True)]
+    path = written(random, outputs, tmp_path / "case.tflite")
+    for pipeline, optimize in product(PIPELINES, ("balanced", "speed")):
+        core = replace(TARGETS["dsp"], pipeline=pipeline)
+        (layer,) = compile_model(path, CompileOptions(core, optimize=optimize)).layers
+        assert ("overlapped" in layer.kernel) == ((pipeline, optimize) == ("single", "speed"))
+
+
+@pytest.mark.parametrize("isa", ["dsp", "helium"])
+def test_a_single_filter_makes_two_pixels_at_once(isa, tmp_path):
+    cases = []
+    for seed in range(SEEDS * 2 // 5):
+        random = RandomModel([seed, 29], ("int8", "int16")[seed % 2])
+        stride, height, width = random.pick(1, 1, 2), random.between(1, 4), 2 * random.between(3, 9)
+        x = random.input((1, height, width * stride, random.pick(1, 3, 16)))
+        shape = (1, random.between(1, 3), random.between(3, 7) * stride, random.writer.shape(x)[3])
+        fields = {"padding": SAME, "strideH": 1, "strideW": stride}
+        y = random._weighted("CONV_2D", "Conv2DOptions", x, shape, 0, (1, height, width), fields, 0)
+        cases += with_kernel(random, [y], tmp_path / f"case_{seed}.tflite", isa, "-twin")
+    assert len(cases) > SEEDS // 5
+    check(cases, tmp_path)

@@ -4,9 +4,11 @@ They are naked functions, so they have all 14 registers under any compiler flags
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 
 from microtick.compiler.builder import KernelBuilder, Listing
 from microtick.compiler.kernels.helpers import c_helpers
@@ -79,6 +81,19 @@ class Routine:
             batch = registers[: count - done]
             self.load(pointer, batch)
             yield from batch
+
+    def overlap_loads(self) -> None:
+        """Parts each LDM that has a load beside it. On the M4 only single loads overlap."""
+        lines, self._lines = self._lines, []
+        for _, group in groupby(lines, lambda line: line.startswith(("ldr ", "ldmia "))):
+            for line in (run := list(group)):
+                if len(run) == 1 or not line.startswith("ldmia") or "!" not in line:
+                    self._lines.append(line)
+                    continue
+                pointer, first, *others = re.findall(r"r\d+|lr", line)
+                for index, register in enumerate(others, 1):
+                    self("ldr", register, f"[{pointer}, #{4 * index}]")
+                self("ldr", first, f"[{pointer}]", 4 + 4 * len(others))
 
     @contextmanager
     def loop(self, count: int, register: str, *, is_spare: bool) -> Iterator[None]:

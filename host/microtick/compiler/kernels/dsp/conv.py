@@ -8,8 +8,9 @@ from itertools import groupby, islice
 import numpy as np
 from tvm import tirx
 
+from microtick.compiler import cost
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
-from microtick.compiler.cost import SMLAD_STEP_CYCLES, USUAL_FLASH, smlad_cycles
+from microtick.compiler.graph import Node
 from microtick.compiler.kernels.dsp.matmul import FilterBlocks, Matmul, Tile
 from microtick.compiler.kernels.dsp.requantize import Requantizer
 from microtick.compiler.kernels.helpers import c_helpers
@@ -23,6 +24,7 @@ from microtick.compiler.kernels.matrix import (
 )
 from microtick.compiler.kernels.packing import Layout, routine_arguments
 from microtick.compiler.kernels.patches import Patch
+from microtick.compiler.kernels.schedule import Schedule
 from microtick.compiler.kernels.shared_weights import set_apart
 from microtick.model import Array
 
@@ -35,14 +37,13 @@ _LOOP_LENGTHS = (64, 128)
 _WIDENED_VECTOR = 128
 _WORDS_PER_TURN = 8
 # More would need high registers, whose instructions take twice the cache.
-_LOADS_AT_ONCE = 2
+_STEPS_AT_ONCE = 4
 # A shorter run is not worth a pointer of its own.
 _POINTED_WORDS = 4
 _UNROLLED_WORDS = 12
-_UNROLLED_LOADS = 24
 
 
-def kernels(conv: IntegerConv) -> Iterator[MatrixKernel]:
+def kernels(conv: IntegerConv) -> Iterator["_DspKernel"]:
     patch = Patch.of(conv.op)
     is_vector = patch.window.is_pointwise and patch.window.output_pixels == 1
     if conv.dtype == "int16" and conv.op.groups > 1 and patch.size % 2:
@@ -53,18 +54,30 @@ def kernels(conv: IntegerConv) -> Iterator[MatrixKernel]:
         yield from islice(_kernels(conv, patch, "-direct", is_direct=True), 1)
 
 
+def offer_overlapped(node: Node) -> Iterator[Schedule]:
+    """With more and longer instructions, which gain only on an M4 that has its weights in RAM."""
+    conv = IntegerConv.of(node, or_int16=True)
+    usual = [*kernels(conv.in_fewest_bits())] if conv and not conv.op.is_depthwise else []
+    for kernel in {each.pixels: each for each in reversed(usual)}.values():  # the best of each
+        if kernel.cycles:
+            kernel.tile = replace(kernel.tile, overlaps_loads=True)
+            cycles = kernel.cycles * cost.OVERLAPPED_SHARE
+            reads = cost.reads_in_tiles(kernel.op, kernel.pixels)
+            yield Schedule(f"{kernel.name}-overlapped", kernel.write, cycles, reads)
+
+
 def _kernels(
     conv: IntegerConv, patch: Patch, suffix: str, *, is_direct: bool
-) -> Iterator[MatrixKernel]:
-    shapes = [shape for shape in SMLAD_STEP_CYCLES if shape[0] <= patch.window.output_pixels]
+) -> Iterator["_DspKernel"]:
+    shapes = [shape for shape in cost.SMLAD_STEP_CYCLES if shape[0] <= patch.window.output_pixels]
     if conv.has_long_sums:
         shapes = [shape for shape in shapes if shape[0] * shape[1] <= _LONG_SUMS]
     stored = conv.stored_weights
     if conv.is_int4:  # unsigned, and four pixels leave no register to unpack them in
         stored, shapes = stored + 8, [shape for shape in shapes if shape[0] < 4]
     weights = _in_patch_order(conv, patch, stored, is_direct=is_direct)
-    cycles = partial(smlad_cycles, conv.op, weights.shape[1])
-    shapes.sort(key=lambda shape: cycles(*shape, USUAL_FLASH.wait_cycles_per_byte))
+    cycles = partial(cost.smlad_cycles, conv.op, weights.shape[1])
+    shapes.sort(key=lambda shape: cycles(*shape, cost.USUAL_FLASH.wait_cycles_per_byte))
     forms = Requantizer.forms(conv)
     if not conv.rescale.is_uniform and (lined := Requantizer.with_one_shift(conv, has_addend=True)):
         forms.insert(0, lined)
@@ -124,7 +137,7 @@ class _DspKernel(MatrixKernel):
     def __init__(self, name: str, filters: FilterBlocks, tile: Tile, *, is_direct: bool) -> None:
         super().__init__(name, filters.conv.op, filters.conv, tile.pixels)
         self.conv, self._filters = filters.conv, filters
-        self._tile, self._is_direct = tile, is_direct
+        self.tile, self._is_direct = tile, is_direct
 
     @property
     def is_direct(self) -> bool:
@@ -152,7 +165,7 @@ class _DspKernel(MatrixKernel):
         arguments = routine_arguments(k, self.conv, packed, computed, self._layout)
 
         def multiply(product: Product) -> None:
-            routine = Matmul(filters, replace(self._tile, pixels=product.pixels))
+            routine = Matmul(filters, replace(self.tile, pixels=product.pixels))
             k.call(routine.define(k), *arguments(product), *weights(product))
 
         return multiply
@@ -223,7 +236,7 @@ class _DspKernel(MatrixKernel):
                     k.call("mt_store_half", *place(*terms), cast(run & 1, "int32"), half)
 
         def store_all(kind: str, words: range, offset: Expr = 0) -> None:
-            at_once = _LOADS_AT_ONCE + (len(words) == _LOADS_AT_ONCE + 1)
+            at_once = 3 if len(words) == 3 else _STEPS_AT_ONCE // steps
             for index in range(0, len(words), at_once):
                 store(kind, words[index : index + at_once], offset)
 
@@ -232,8 +245,7 @@ class _DspKernel(MatrixKernel):
         for name, group in groupby(range(-(-length // per_word)), kind):
             base, *others = group
             words = range(base, base + 1 + len(others))
-            longest = _UNROLLED_LOADS if name == "word" else _UNROLLED_WORDS
-            if len(words) > longest and name != "values":
+            if len(words) > _UNROLLED_WORDS and name != "values":
                 turns = (min(words.stop, whole) - base) // _WORDS_PER_TURN
                 with k.loop("i", turns) as turn:
                     store_all(name, words[:_WORDS_PER_TURN], turn * _WORDS_PER_TURN)

@@ -146,6 +146,7 @@ class Tile:
     """Steps in the inner loop, at most."""
     is_widened: bool = True
     """If not, the one patch is the int8 input itself."""
+    overlaps_loads: bool = False
 
 
 class Matmul:
@@ -200,6 +201,8 @@ class Matmul:
         if filters.needs_totals:
             self._add_totals()
         self._advance(next_block, patch_bytes, self._store_outputs())
+        if tile.overlaps_loads:
+            code.overlap_loads()
         summary = (
             f"{tile.pixels} x {2 * filters.steps} values times {channels} filters, "
             f"{filters.block} at a time"
@@ -248,6 +251,7 @@ class Matmul:
         code, pixels, pairs = self._code, self._tile.pixels, self._filters.block // 2
         values = self._stream_values(count)
         words = code.stream(_WEIGHTS, self._words, self._filters.words(count))
+        words, values = (chain([next(each)], each) for each in (words, values))  # side by side
 
         def multiply(pixel: int, channel: int, value: str, weights: str) -> None:
             total = self._sums[pixel][channel]
