@@ -4,9 +4,8 @@ Smaller tiles, and fewer at once, take less flash and scratch. Those of one row 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
 
 import numpy as np
 from tvm import tirx
@@ -24,29 +23,31 @@ from microtick.compiler.kernels.winograd.routine import WinogradRoutine
 from microtick.compiler.kernels.winograd.tiles import Tiling
 from microtick.model import Array, Isa
 
+_New = Callable[[], WinogradRoutine]
 _ROUTINES = {"dsp": WinogradRoutine, "helium": HeliumRoutine}
-_POINTS = (6, 6), (4, 6), (1, 6), (4, 4), (1, 4)  # along the rows and the columns
 
 
 def offer(isa: Isa, node: Node) -> list[Schedule]:
     if not (kind := _ROUTINES.get(isa)) or not (conv := IntegerConv.of(node)) or conv.op.groups > 1:
         return []
-    steps, found = ceil_to(conv.op.input_channels, len(kind.channel_order)) // (2 * kind.lanes), []
-    for points, tiles in product(_POINTS, kind.group_sizes):
+    steps = ceil_to(conv.op.input_channels, len(kind.channel_order)) // (2 * kind.lanes)
+    found, plain = list[Schedule](), None
+    for *points, tiles in kind.forms:
         t = Tiling(conv.op.window, points, tiles, steps)
-        if all(each.is_possible for each in t.axes) and conv.channels >= t.block and _fits(conv, t):
+        if _fits(conv, t) and (plain := plain or Requantizer.cheapest(conv)):
             size, axes = (t.rows.outputs, t.columns.outputs), 2 - points.count(1)
             counts = ceil_to(conv.channels, t.block), axes, t.positions, t.steps, math.prod(size)
             cycles = t.groups * tiles * winograd_cycles(isa, *counts)
             name = "{}-winograd-{}x{}{}".format(kind.prefix, *size, "-lean" * (tiles == 2))
-            write = partial(_write, kind, conv, t)
+            write = partial(_write, partial(kind, plain, t))
             found.append(Schedule(name.removesuffix("-2x2"), write, cycles, t.groups))
-    is_exact = found and Requantizer.cheapest(conv)
-    return sorted(found, key=lambda each: each.cycles or 0) if is_exact else []
+    return sorted(found, key=lambda each: each.cycles or 0)
 
 
 def _fits(conv: IntegerConv, tiling: Tiling) -> bool:
-    """Whether the weights fit 16 bits, and the results 32 for every input."""
+    """Whether the shapes suit, the weights fit 16 bits, and the results 32 for every input."""
+    if conv.channels < tiling.block or not all(each.is_possible for each in tiling.axes):
+        return False
     sizes = np.abs(conv.weights.astype(np.int64))
     gain = math.prod(np.abs(each.of_filter).sum(axis=1).max() for each in tiling.axes)
     fits = gain * sizes.max() < 2**15 or np.abs(_transformed(conv, tiling)).max() < 2**15
@@ -74,16 +75,12 @@ def _packed(routine: WinogradRoutine) -> Array:
 
 
 def _write(
-    kind: type[WinogradRoutine],
-    conv: IntegerConv,
-    tiling: Tiling,
-    k: KernelBuilder,
-    inputs: Sequence[Buffer],
-    outputs: Sequence[Buffer],
+    new: _New, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
 ) -> None:
     """The routine is given each pixel's address, or the padding's, and each output row's offset."""
-    (source,), (target,), routine = inputs, outputs, kind(conv, tiling)
-    window, depth, lanes = conv.op.window, conv.op.input_channels, routine.lanes
+    (source,), (target,), routine = inputs, outputs, new()
+    conv, tiling, lanes = routine.conv, routine.tiling, routine.lanes
+    window, depth = conv.op.window, conv.op.input_channels
     rows, columns, (first, other) = tiling.rows, tiling.columns, tiling.axes
     count, width = math.prod(tiling.shape), 2 * lanes * tiling.pixel_steps
     filters = k.constant("filters", _packed(routine))

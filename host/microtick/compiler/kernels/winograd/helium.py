@@ -11,7 +11,7 @@ from microtick.model import Array
 
 
 class HeliumRoutine(WinogradRoutine):
-    prefix, group_sizes, lanes, channel_order = "helium", (4,), 4, range(8)
+    prefix, forms, lanes, channel_order = "helium", ((6, 6, 4),), 4, range(8)
     values, sums = tuple(f"q{n}" for n in range(8)), (*REGISTERS[:13:2], "lr")
     load, store, reach = "vldrw.32", "vstrw.32", range(509)
 

@@ -5,14 +5,12 @@ A block's sums lie as (channel, tile, row, column), but a vector's tiles lie tog
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from microtick.compiler.builder import KernelBuilder
 from microtick.compiler.kernels.assembly import REGISTERS, Cursor, Routine
 from microtick.compiler.kernels.dsp.requantize import Operands, Requantizer
-from microtick.compiler.kernels.integer_conv import IntegerConv
 from microtick.compiler.kernels.winograd.tiles import BACK, FORWARD, SUMS, Tiling
 from microtick.model import Array
 
@@ -20,20 +18,22 @@ FILTERS, SOURCE, TARGET, OFFSETS = "r1", "r3", "r11", "lr"
 LOW = "r0", "r2", "r4", "r5", "r6", "r7"
 # Steps that are written out, at most. It keeps the loop over blocks within a cache of 1 KB.
 _MOST_STEPS = 13
+_POINTS = (6, 6), (4, 6), (1, 6), (4, 4), (1, 4)  # along the rows and the columns
 
 
 class WinogradRoutine:
     """For the DSP. Another instruction set replaces these attributes and its steps."""
 
     prefix, lanes = "smlad", 1  # of its names, and the words of a register
-    group_sizes: Sequence[int] = 4, 2
+    forms: Sequence[Sequence[int]] = tuple((*each, tiles) for each in _POINTS for tiles in (4, 2))
     channel_order: Sequence[int] = 0, 2, 1, 3  # of those that are widened together
     values: Sequence[str] = *LOW, "r8", "r9"  # the last is borrowed
     sums: Sequence[str] = "r4", "r6", *REGISTERS[8:]
     load, store, reach = "ldr", "str", range(4096)
 
-    def __init__(self, conv: IntegerConv, tiling: Tiling) -> None:
-        self.conv, self.tiling, self.size = conv, tiling, 4 * self.lanes
+    def __init__(self, plain: Requantizer, tiling: Tiling) -> None:
+        self.conv, self.tiling, self.size = plain.conv, tiling, 4 * self.lanes
+        self.requantizer = Requantizer.with_one_shift(plain.conv, has_addend=True) or plain
         self.code = code = Routine(keeps_vectors=self.lanes > 1, streams=(FILTERS,))
         self._tiles, self._filters, self._work, self.output = (code.new_slot() for _ in range(4))
 
@@ -67,7 +67,7 @@ class WinogradRoutine:
 
     def constants(self) -> Array:
         """Each channel's words."""
-        return np.array([*map(self._requantizer.constants, range(self.conv.channels))])
+        return np.array([*map(self.requantizer.constants, range(self.conv.channels))])
 
     def combine(self, bits: int, result: str, first: str, factor: int, second: str) -> None:
         """In lanes of so many bits, first + factor * second."""
@@ -113,7 +113,7 @@ class WinogradRoutine:
 
     def store_row(self, results: Sequence[str]) -> None:
         """At the next OFFSETS from the channel's first output."""
-        code, tiling, lines = self.code, self.tiling, self._requantizer.lines
+        code, tiling, lines = self.code, self.tiling, self.requantizer.lines
         output, spare, *_ = (each for each in LOW if each not in results)
         code("ldr", output, self.output)
         code.load(OFFSETS, [spare])
@@ -124,15 +124,8 @@ class WinogradRoutine:
             if tiling.inverse > 1:
                 code("mul", total, total, "r12")
             code("add", total, "r8", total, f"asr #{tiling.shift}")
-            self._requantizer.emit(code, total, operands)
+            self.requantizer.emit(code, total, operands)
             code("strb", total, cursor.at(index * self.conv.channels))
-
-    @cached_property
-    def _requantizer(self) -> Requantizer:
-        found = Requantizer.with_one_shift(self.conv, has_addend=True)
-        found = found or Requantizer.cheapest(self.conv)
-        assert found
-        return found
 
     def _transform_inputs(self) -> None:
         code, tiling, (first, other) = self.code, self.tiling, self.tiling.axes
