@@ -20,7 +20,7 @@ _MAX_IMMEDIATE = 4095
 
 
 class Routine:
-    """Arguments arrive in r0 to r3. Saved registers and slots take at most 100 bytes of stack."""
+    """Arguments arrive in r0 to r3. Saved registers and slots take at most 128 bytes of stack."""
 
     def __init__(self, *, keeps_vectors: bool = False, streams: tuple[str, ...] = ()) -> None:
         """`streams` are the registers that pass through the weights, which a cache may preload."""
