@@ -81,6 +81,7 @@ def test_it_renders_every_folder_of_templates(installed, tmp_path):
     templates = installed.package / "data" / "firmware_templates"
     assert list(templates.rglob("*.pyc"))
     commands = [f"generate {each} -o project{index}" for index, each in enumerate(_PROJECTS)]
+    commands.append("generate digits.tflite --board host --feed-rows -o rows")
     commands.append("run work.c --function work --board host --estimate nucleo_l4r5zi")
     app = shutil.copytree(ROOT / "examples" / "zephyr_app", tmp_path / "app")
     commands += [f"generate --app {app} -o module", "--cmake-dir"]

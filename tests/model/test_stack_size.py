@@ -11,6 +11,7 @@ from microtick.compiler import CompileOptions
 from microtick.jobs.stages.self_test import self_tested
 from microtick.model import TensorInfo
 from microtick.model.cores import core_named
+from microtick.model.stack import stack_bound
 from microtick.sources.source import Network as Source
 from modelkit.cases import CASES
 from modelkit.networks import Network
@@ -128,8 +129,11 @@ def test_the_bound_holds_for_public_models(core, models, tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize(("core", "compiler"), list(in_turns(TARGETS, ["gcc", "clang"])))
 def test_the_bound_holds_for_rows_that_are_fed(core, compiler, models, tmp_path):
-    model = with_test(models / "kws.tflite", CORES[core][0], optimize="ram", feeds_rows=True)
-    check(probed([model], tmp_path, "-Os", compiler), most_bytes=4608)
+    """The self test feeds from a function of its own, which clang is taken to unroll."""
+    least = functools.partial(with_test, models / "kws.tflite", CORES[core][0], optimize="ram")
+    whole_bytes = stack_bound(least(), for_clang=compiler == "clang")
+    most_bytes = whole_bytes + (2048 if compiler == "clang" else 512)
+    check(probed([least(feeds_rows=True)], tmp_path, "-Os", compiler), most_bytes)
 
 
 @pytest.mark.full

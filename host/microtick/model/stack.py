@@ -68,8 +68,10 @@ def stack_bound(model: CompiledModel, *, for_clang: bool) -> int:
         body = bodies[name]
         if "push {" in body:  # an assembly routine, which calls nothing
             return _SAVED_BYTES + sum(map(int, _SLOTS.findall(body)))
-        if name.removeprefix(f"{model.name}_") in ("run", "run_layer", "self_test"):
+        if name.removeprefix(f"{model.name}_") in ("run", "run_layer", "self_test", "feed_rows"):
             return _CALLER_BYTES + below(name)
+        if name == "mt_feed":  # whose one loop cannot be unrolled
+            return _SAVED_BYTES + below(name)
         is_wide = for_clang or _WIDE.search(body)
         frame = _SAVED_BYTES + (_WIDE_VALUE_BYTES if is_wide else _VALUE_BYTES) * values(name)
         if for_clang:
