@@ -53,6 +53,14 @@ def test_a_line_gives_the_same_output_for_every_sum(has_addend):
     assert checked >= 36
 
 
+def test_a_factor_near_a_simple_fraction_gets_a_line():
+    conv = rectified_layer(np.random.default_rng(0), taps=64)
+    rescale = Rescale(np.full(conv.channels, 1288495350), np.full(conv.channels, -7))  # 0.60000
+    assert lines(
+        replace(conv, rescale=rescale, low=-128, high=127, output_zero=-128), has_addend=True
+    )
+
+
 def test_sums_of_31_bits_get_no_lines():
     conv = rectified_layer(np.random.default_rng(0), taps=9)
     conv = replace(conv, highest_sum=conv.highest_sum + 2**30)

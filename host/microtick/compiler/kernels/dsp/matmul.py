@@ -251,7 +251,8 @@ class Matmul:
         code, pixels, pairs = self._code, self._tile.pixels, self._filters.block // 2
         values = self._stream_values(count)
         words = code.stream(_WEIGHTS, self._words, self._filters.words(count))
-        words, values = (chain([next(each)], each) for each in (words, values))  # side by side
+        if self._tile.overlaps_loads:  # both streams' first loads must be neighbours
+            words, values = (chain([next(each)], each) for each in (words, values))
 
         def multiply(pixel: int, channel: int, value: str, weights: str) -> None:
             total = self._sums[pixel][channel]

@@ -22,6 +22,8 @@ _MOST_SHIFT, _MOST_SUM = 21, 2**30
 _MOST_GAINED_SHIFT = 14
 # Where a slope barely passes between two steps, a neighbour often has more room.
 _TILTS = (0, 1, -1, 16, -16, 256, -256)
+# How many are tried at once. About one in 200 suits, but far fewer for a slope near a fraction.
+_ADDENDS = (2**10, 2**16)
 
 
 class Line(NamedTuple):
@@ -65,14 +67,13 @@ def _line(
     edges = -((2**30 - ((outputs * unit - unit // 2) << 31)) // (multiplier << max(-right, 0)))
     levels = (outputs - steps.stop + 128) << (32 + shift)
     above, below = np.maximum(edges, sums[0]), np.minimum(edges - 1, sums[-1])
-    for tilt, gain in product(_TILTS, range(most_gain or 1, 0, -1)):
+    for count, tilt, gain in product(_ADDENDS, _TILTS, range(most_gain or 1, 0, -1)):
         slope = min(round(multiplier * 2.0 ** (shift + 1 - right) / gain) + tilt, 2**31 - 1)
         # Where the line may cross the axis. A step that no sum reaches binds it on one side.
         least = -(128 << (32 + shift)) - sums[-1] * gain * slope
         low = (levels - above * gain * slope)[edges <= sums[-1]].max(initial=least)
         high = (levels - below * gain * slope)[edges > sums[0]].min(initial=2**62)
         if slope > 0 and low < high:
-            count = min(16 * slope // (high - low) + 1, 2**14)
             centred = (low + (sums[0] + sums[-1]) // 2 * slope) >> 32  # for the most headroom
             addends = np.array([0]) if most_gain else centred - np.arange(count)
             offsets = -(((addends << 32) - low) // slope)
