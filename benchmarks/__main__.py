@@ -13,6 +13,7 @@ from microtick import MicrotickError
 
 PEERS = figures.load_baselines()
 NAMES = [*dict.fromkeys([*PEERS, *KINDS, *(case.model for case in plans.CASES)])]
+BOARDS = [*dict.fromkeys(case.board for case in plans.CASES)]
 
 
 @click.command()
@@ -36,7 +37,7 @@ NAMES = [*dict.fromkeys([*PEERS, *KINDS, *(case.model for case in plans.CASES)])
     type=click.Choice(["default", "plans"]),
     help="Just the default plan on QEMU, or just the estimates of the plans.",
 )
-@click.option("--board", type=click.Choice(list(plans.RECORD_MS)), help="Just its plans.")
+@click.option("--board", type=click.Choice(BOARDS), help="Just its plans.")
 @click.option("--record", is_flag=True, help="Store the figures for CI and the performance page.")
 def main(
     names: tuple[str, ...],

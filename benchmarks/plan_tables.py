@@ -6,6 +6,9 @@ from statistics import geometric_mean
 from benchmarks.figures import ESTIMATED_BOARD
 from benchmarks.plans import (
     FED_MODELS,
+    HELIUM_MODELS,
+    HELIUM_PLANS,
+    HELIUM_RECORD_MS,
     LEAST_RAM,
     MLPERF,
     OTHER_MODELS,
@@ -26,6 +29,7 @@ def render(plans: Plans) -> dict[str, str]:
         "least arena": _ram_rows,
         "fed rows": _fed_rows,
         "records": _record_rows,
+        "helium": _helium_rows,
         "streams": _stream_rows,
         "other speeds": _other_rows,
     }
@@ -50,6 +54,24 @@ def _record_rows(plans: Plans) -> list[list[str]]:
         if len(shares) == len(MLPERF):
             mean = f"**{geometric_mean(shares):.2f}**"
             rows.append(["**Geometric mean**", "", "", mean, "", "", ""])
+    return rows
+
+
+def _helium_rows(plans: Plans) -> list[list[str]]:
+    first, *others = (f"{board} `{plan}`" for board, plan in HELIUM_PLANS)
+    rows, shares = [["Estimated ms", first, "Record", "Share", *others]], []
+    for model in HELIUM_MODELS:
+        found = [plans[case] for plan in HELIUM_PLANS if (case := Case(model, *plan)) in plans]
+        if len(found) < len(HELIUM_PLANS):
+            continue
+        beside = ["", ""]
+        if record := HELIUM_RECORD_MS.get(model):
+            shares.append(found[0].milliseconds / record)
+            beside = [f"{record:g}", f"{shares[-1]:.2f}"]
+        rows.append([model, _ms(found[0]), *beside, *map(_ms, found[1:])])
+        if record and len(shares) == len(MLPERF):
+            mean = f"**{geometric_mean(shares):.2f}**"
+            rows.append(["**Geometric mean**", "", "", mean, *[""] * len(others)])
     return rows
 
 

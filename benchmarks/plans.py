@@ -32,6 +32,12 @@ OTHER_MODELS_BOARDS = (ESTIMATED_BOARD, "nucleo_h7a3zi_q", "nucleo_u575zi_q")
 STREAM_RECORD_MS: dict[str, float] = _PUBLISHED["streaming_ms"]
 STREAMED_MODEL = "strww"
 FED_MODELS = ("vww", "person_detect", "rock_paper_scissors", "mcunet_vww", "resnet")
+HELIUM_RECORD_MS: dict[str, float] = _PUBLISHED["ra8d1_ms"]
+HELIUM_MODELS = (*MLPERF, "strww", "rock_paper_scissors")
+HELIUM_PLANS = (
+    *(("ek_ra8d1", plan) for plan in ("speed", "balanced", "ram")),
+    ("nucleo_n657x0_q", "balanced"),
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,7 @@ _GROUPS = (
     product(OTHER_MODELS, OTHER_MODELS_BOARDS, ("balanced", "speed")),
     product([STREAMED_MODEL], STREAM_RECORD_MS, ("balanced", "speed"), ("frame", "samples")),
     product(FED_MODELS, [ESTIMATED_BOARD], ["ram"], ["rows"]),
+    ((model, *plan) for model, plan in product(HELIUM_MODELS, HELIUM_PLANS)),
 )
 CASES = list(dict.fromkeys(starmap(Case, chain(*_GROUPS))))
 

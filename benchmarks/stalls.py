@@ -27,12 +27,17 @@ def _as_if_aligned(operation, *others):
     return lowered(replace(operation, access=access), *others)
 
 
-def profile(model, chip):
+def profile(path):
     """For each matrix and depthwise routine: the (passes, cycles) of each of its instructions.
 
     Memory has no waits, and unaligned accesses take no longer.
     """
-    image, chip = build_image(model, chip.core), replace(chip, memory=NO_WAITS)
+    deployment = deploy(path, Settings(board=BOARD))
+    model, chip = (
+        compile_for(deployment).model,
+        replace(modelled_chip(deployment.board), memory=NO_WAITS),
+    )
+    image = build_image(model, chip.core)
     with patch.object(machine, "lowered", _as_if_aligned):
         cycles, counts = (cycles_by_address(model, image, each) for each in (chip, counting(chip)))
     routines = {}
@@ -52,8 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="+", type=Path)
     print("| Model | Routine | Cycles | Stalls |")
     for path in parser.parse_args().models:
-        deployment = deploy(path, Settings(board=BOARD))
-        routines = profile(compile_for(deployment).model, modelled_chip(deployment.board))
+        routines = profile(path)
         for name, spent in [*routines.items(), ("All", [*chain(*routines.values())])]:
             total = sum(cycles for _, cycles in spent)
             print(f"| {path.stem} | {name} | {total:,} | {stall_share(spent):.1%} |")

@@ -1,9 +1,10 @@
 """The plans other than the default stay as small and as fast as recorded."""
 
 import subprocess
+from itertools import chain
 
 import pytest
-from benchmarks import figures, plan_tables, plans, table
+from benchmarks import figures, plan_tables, plans, stalls, table
 
 from effort import IS_FULL
 
@@ -16,6 +17,7 @@ CHECKED = [
     plans.Case("vww", "nucleo_h7a3zi_q", "balanced"),
     plans.Case("strww", figures.ESTIMATED_BOARD, "speed", "frame"),
     plans.Case("vww", figures.ESTIMATED_BOARD, "ram", "rows"),
+    plans.Case("kws", "ek_ra8d1", "balanced"),
 ]
 
 
@@ -27,6 +29,12 @@ def test_no_plan_has_grown_past_the_record(case, models):
         pytest.skip(f"the figures were recorded with {compiler}, and this is GNU {version}")
     grown = plans.regressions(RECORD[case], plans.measure(case, models))
     assert not grown, f"if this is meant, run 'python -m benchmarks --record {case.model}'"
+
+
+@pytest.mark.parametrize("model", plans.MLPERF if IS_FULL else ["ad01"])
+def test_heliums_routines_stall_for_at_most_a_tenth(model, models):
+    routines = stalls.profile(models / f"{model}.tflite")
+    assert 0 < stalls.stall_share([*chain(*routines.values())]) <= 0.1
 
 
 def test_the_docs_show_the_recorded_plans():
