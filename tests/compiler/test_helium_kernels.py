@@ -48,7 +48,8 @@ def test_depthwise_sums_of_halfwords_do_not_overflow(tmp_path):
         (17, 3, -86),
         (40, 11, -128),
     ]:
-        shape, scales = (1, 3, 13, channels), np.full(channels, 1 / (taps * 128 * 3))
+        shape = (1, 3 if channels > 8 else 31, 23, channels)
+        scales = np.full(channels, 1 / (taps * 128 * 3))
         random.inputs.append(writer.tensor(shape, "int8", 1.0, -128))
         values = np.full((1, taps, taps, channels), peak, np.int8)
         values[..., 1::3] = random.rng.integers(-abs(peak), abs(peak), values[..., 1::3].shape)

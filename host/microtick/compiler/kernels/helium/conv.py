@@ -38,7 +38,7 @@ _FILTERS, _OUTPUT, _CHANNELS_LEFT, _SCALAR = "r1", "r9", "r11", "r12"
 _PATCHES = ("r3", "r5", "r7")
 _SUMS = ("r0", "r2", "r4", "r6", "r8", "r10")
 # Channels take two registers of weights in turn, so that a load can go between their products.
-_WEIGHTS, _RESULTS = VECTORS[:2], VECTORS[2:5]
+_WEIGHTS, _RESULTS = ("q0", "q1"), ("q2", "q3", "q4")
 # The high words of long sums are where other pixels would be.
 _TOPS, _TOP_RESULT = _PATCHES[1:], _RESULTS[1]
 _LANES = 4
@@ -161,7 +161,7 @@ class _HeliumKernel(MatrixKernel):
             self._add_biases(code, results, free[0] if free else _WEIGHTS[0])
             if conv.has_offsets:
                 self._add_offsets(code, results, fourth)
-            self._requantizer.scale(code, results, *_WEIGHTS, _TOP_RESULT * conv.has_long_sums)
+            self._requantizer.scale(code, results, *_WEIGHTS, top=_TOP_RESULT * conv.has_long_sums)
             for result in results if width == 1 else ():
                 self._requantizer.halve(code, result)
             self._requantizer.finish(code, results, _WEIGHTS[1])

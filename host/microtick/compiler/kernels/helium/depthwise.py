@@ -20,6 +20,7 @@ from microtick.compiler.kernels.helium.routine import VECTORS, VectorRoutine
 from microtick.compiler.kernels.integer_conv import IntegerConv
 from microtick.compiler.kernels.patches import Patch, gather_patch, let_output_trail
 from microtick.compiler.kernels.schedule import Schedule
+from microtick.compiler.operators.window import Axis
 from microtick.model import Array
 
 # Widening loads and narrowing stores take only r0 to r7 as their address.
@@ -27,8 +28,7 @@ _INPUT, _FILTERS, _OUTPUT, _VALUES_LEFT = "r0", "r1", "r2", "r3"
 _ZERO, _PIXELS_LEFT, _SCALAR, _HALF = "r4", "r5", "r6", "r12"
 _LOAD_REACH = range(-127, 128)
 _MOST_TAPS_IN_LR = 64
-# In a shorter row, the borders lose more on a wide vector than the other pixels gain.
-_LEAST_FLAT_COLUMNS = 8
+_WIDE_VECTOR_TIME = 1.65  # of one with 8 values
 
 
 def offer(node: Node) -> Iterator[Schedule]:
@@ -45,10 +45,7 @@ def _write(
     filters = k.constant("filters", _packed(conv))
     patch = Patch(window, channels)
     copy = VectorCopier(k, patch, source, 1, conv.input_zero) if window.is_padded else None
-    inner_rows, inner_columns = (
-        next((outputs for outputs, taps in axis.regions() if len(taps) == axis.taps), range(0))
-        for axis in (rows, columns)
-    )
+    inner_rows, inner_columns = _inner(rows), _inner(columns)
 
     def compute(start: Expr, pixel: Expr, count: int, row_pitch: int, column_pitch: int) -> None:
         offsets = np.add.outer(
@@ -81,11 +78,18 @@ def _write(
     let_output_trail(k, window, source, target, 1, gathered=False)
 
 
+def _inner(axis: Axis) -> range:
+    return next((outputs for outputs, taps in axis.regions() if len(taps) == axis.taps), range(0))
+
+
 def _is_flat(conv: IntegerConv) -> bool:
-    """Whether a vector holds several pixels."""
-    columns = conv.op.window.columns
-    is_long = columns.stride == 1 and columns.outputs >= _LEAST_FLAT_COLUMNS
-    return is_long and 8 % conv.channels == 0 and conv.weights.dtype == "int8"
+    """Whether a vector holds several pixels. Those at the borders then fill only a part of one."""
+    rows, columns = conv.op.window.rows, conv.op.window.columns
+    if 8 % conv.channels or columns.stride > 1 or conv.weights.dtype != "int8":
+        return False
+    pixels, run = rows.outputs * columns.outputs, len(_inner(columns))
+    saved = len(_inner(rows)) * (run - ceil_to(run * conv.channels, 16) // 16)
+    return (pixels - saved) * _WIDE_VECTOR_TIME < pixels
 
 
 def _lanes(conv: IntegerConv) -> int:

@@ -80,7 +80,7 @@ def _searched(
     """A beam search. Scalar instructions have least worth, since they can fill any gap later."""
     beam = [_Beginning(0, 0, "", {}, {each: 0 for each in before if not before[each]})]
     for _ in before:
-        steps = {}
+        steps: dict[object, tuple[float, int, _Beginning, Instruction]] = {}
         for start in beam:
             for each, earliest in start.free.items():
                 issue = pipeline.issues[each.kind]
