@@ -37,10 +37,11 @@ _LOOP_LENGTHS = (64, 128)
 _WIDENED_VECTOR = 128
 _WORDS_PER_TURN = 8
 # More would need high registers, whose instructions take twice the cache.
-_STEPS_AT_ONCE = 4
+_LOADS_AT_ONCE = 2
 # A shorter run is not worth a pointer of its own.
 _POINTED_WORDS = 4
 _UNROLLED_WORDS = 12
+_UNROLLED_LOADS = 24
 
 
 def kernels(conv: IntegerConv) -> Iterator["_DspKernel"]:
@@ -236,7 +237,7 @@ class _DspKernel(MatrixKernel):
                     k.call("mt_store_half", *place(*terms), cast(run & 1, "int32"), half)
 
         def store_all(kind: str, words: range, offset: Expr = 0) -> None:
-            at_once = 3 if len(words) == 3 else _STEPS_AT_ONCE // steps
+            at_once = _LOADS_AT_ONCE + (len(words) == _LOADS_AT_ONCE + 1)
             for index in range(0, len(words), at_once):
                 store(kind, words[index : index + at_once], offset)
 
@@ -245,7 +246,8 @@ class _DspKernel(MatrixKernel):
         for name, group in groupby(range(-(-length // per_word)), kind):
             base, *others = group
             words = range(base, base + 1 + len(others))
-            if len(words) > _UNROLLED_WORDS and name != "values":
+            has_room = name == "word" and not self.tile.overlaps_loads  # in the cache
+            if len(words) > (_UNROLLED_LOADS if has_room else _UNROLLED_WORDS) and name != "values":
                 turns = (min(words.stop, whole) - base) // _WORDS_PER_TURN
                 with k.loop("i", turns) as turn:
                     store_all(name, words[:_WORDS_PER_TURN], turn * _WORDS_PER_TURN)
