@@ -31,8 +31,8 @@ def planner_of(path, network, output, flash, isa="portable"):
 
 def planned(planner, **options):
     """With the cycles that the cost model gives it as it stands."""
-    flash = planner.default.chooser.flash
     plan, limit = fastest_plan(planner, CompileOptions(**options))
+    flash = plan.chooser.flash
     plan = with_idle_room_used(plan, flash)
     whole = with_residents(plan, flash, limit)
     kept = residents(plan.steps, plan.copied, flash, whole.arena_bytes - plan.arena_bytes)
@@ -110,6 +110,13 @@ def test_a_chain_waits_again_in_each_band_if_its_layers_together_outgrow_the_cac
         return max(wait.flash_cycles for wait in waits_of(flash, layers)) / layer.flash_bytes
 
     assert (readings([layer]), readings(chain)) == (1, len(layer.bands))
+
+
+@pytest.mark.parametrize(("code_bytes", "is_copied"), [(0, False), (2048, True)])
+def test_nothing_is_copied_that_a_data_cache_keeps_anyway(code_bytes, is_copied, tmp_path):
+    n, flash = Network(), SlowFlash(12, 32768, code_bytes)
+    plan, _ = planned(planner_of(tmp_path / "net.tflite", n, n.dense(n.input([1, 64]), 64), flash))
+    assert bool(plan.storage.copies) == is_copied
 
 
 def test_weights_that_share_the_arenas_ram_count_against_it(tmp_path):

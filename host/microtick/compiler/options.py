@@ -19,6 +19,9 @@ class SlowFlash:
     """What each layer's code takes of that cache."""
 
 
+NO_WAIT = SlowFlash(0, 0)
+
+
 @dataclass(frozen=True)
 class CompileOptions:
     target: Target = NATIVE

@@ -17,8 +17,10 @@ def choose_plan(graph: Graph, options: CompileOptions, tuned: Tuned) -> Plan:
     Tuned kernels go into a plan that is already chosen, so that tuning compares like with like.
     """
     is_for_speed, limit = options.optimize == "speed", bound(options.max_arena)
-    flash = options.slow_flash or cost.USUAL_FLASH
-    planner = Planner(graph, Chooser(options.target, flash, for_speed=is_for_speed))
+    chooser = Chooser(
+        options.target, options.slow_flash or cost.USUAL_FLASH, for_speed=is_for_speed
+    )
+    planner = Planner(graph, chooser)
     if is_for_speed:
         plan, limit = fastest_plan(planner, options)
     elif options.optimize == "ram":
@@ -28,5 +30,5 @@ def choose_plan(graph: Graph, options: CompileOptions, tuned: Tuned) -> Plan:
         plan = planner.fastest_within(limit)
     plan = with_tuned_kernels(plan, tuned, limit)
     if is_for_speed or options.slow_flash:
-        plan = with_idle_room_used(plan, flash)
-    return with_residents(plan, flash, limit) if is_for_speed else plan
+        plan = with_idle_room_used(plan, chooser.flash)
+    return with_residents(plan, chooser.flash, limit) if is_for_speed else plan

@@ -14,7 +14,7 @@ from microtick.compiler import cost
 from microtick.compiler.chains.feed import Feed
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.schedule import Candidate
-from microtick.compiler.options import CompileOptions
+from microtick.compiler.options import NO_WAIT, CompileOptions
 from microtick.compiler.planning.changes import constant_bytes, share_out_flash, with_lavish_kernels
 from microtick.compiler.planning.copies import residents, with_idle_room_used
 from microtick.compiler.planning.plan import Plan
@@ -30,12 +30,14 @@ class _Score(NamedTuple):
 
 def fastest_plan(planner: Planner, options: CompileOptions) -> tuple[Plan, int]:
     """With the arena that it may fill. The least plan stands in where none is within the limit."""
-    usual, flash = planner.fastest_within(sys.maxsize), planner.default.chooser.flash
+    usual = planner.fastest_within(sys.maxsize)
     ample, weights = bound(options.ample_arena), bound(options.ample_weights)
-    share_out_flash(
-        usual, min(weights, ample - usual.arena_bytes) if options.shares_ram else weights
-    )
-    lavish = with_lavish_kernels(usual)
+    if options.shares_ram:
+        weights = min(weights, ample - usual.arena_bytes)
+    share_out_flash(usual, weights)
+    lavish, flash = with_lavish_kernels(usual), usual.chooser.flash
+    if not flash.code_bytes and constant_bytes(lavish) + lavish.arena_bytes <= flash.cached_bytes:
+        flash = usual.chooser.flash = NO_WAIT  # a data cache keeps all from run to run
     ample -= constant_bytes(lavish) * options.shares_ram
     limit = min(bound(options.max_arena), max(ample, usual.arena_bytes))
     bank = bound(options.bank_bytes) - sum(tensor.nbytes for tensor in usual.graph.inputs)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from microtick.compiler import CompileOptions
-from microtick.compiler.options import SlowFlash
+from microtick.compiler.options import NO_WAIT, SlowFlash
 from microtick.compiler.source import as_source
 from microtick.errors import CheckError, MicrotickError
 from microtick.jobs.stages.building import build
@@ -98,7 +98,7 @@ def _for_board(options: CompileOptions, deployment: Deployment) -> CompileOption
 def _slow_flash(board: Board, placement: Placement, for_speed: bool) -> SlowFlash | None:
     memory, weights = board.memory_system, placement.weights
     if placement.keeps_weights_with_arena(board) or (weights and weights.is_tcm):
-        return SlowFlash(0, 0)
+        return NO_WAIT
     if not memory or (weights and weights.is_ram):
         return None
     # Behind a data cache, RAM misses as flash does, so copying gains little.
