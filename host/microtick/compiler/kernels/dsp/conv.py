@@ -61,7 +61,10 @@ def offer_overlapped(node: Node) -> Iterator[Schedule]:
     usual = [*kernels(conv.in_fewest_bits())] if conv and not conv.op.is_depthwise else []
     for kernel in {each.pixels: each for each in reversed(usual)}.values():  # the best of each
         if kernel.cycles:
-            kernel.tile = replace(kernel.tile, overlaps_loads=True)
+            # Without a ReLU, requantising a tile takes more of the instruction cache.
+            is_tight = kernel.pixels > 1 and not kernel.conv.is_rectified
+            unroll = kernel.tile.unroll * (3 if is_tight else 4) // 4
+            kernel.tile = replace(kernel.tile, unroll=unroll, overlaps_loads=True)
             cycles = kernel.cycles * cost.OVERLAPPED_SHARE
             reads = cost.reads_in_tiles(kernel.op, kernel.pixels)
             yield Schedule(f"{kernel.name}-overlapped", kernel.write, cycles, reads)
