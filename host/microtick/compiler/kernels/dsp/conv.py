@@ -81,7 +81,7 @@ def _kernels(
         stored, shapes = stored + 8, [shape for shape in shapes if shape[0] < 4]
     weights = _in_patch_order(conv, patch, stored, is_direct=is_direct)
     cycles = partial(cost.smlad_cycles, conv.op, weights.shape[1])
-    shapes.sort(key=lambda shape: cycles(*shape, cost.USUAL_FLASH.wait_cycles_per_byte))
+    shapes.sort(key=lambda shape: cycles(*shape, wait=cost.USUAL_FLASH.wait_cycles_per_byte))
     forms = Requantizer.forms(conv)
     if not conv.rescale.is_uniform and (lined := Requantizer.with_one_shift(conv, has_addend=True)):
         forms.insert(0, lined)
