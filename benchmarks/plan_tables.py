@@ -10,6 +10,7 @@ from benchmarks.plans import (
     HELIUM_PLANS,
     HELIUM_RECORD_MS,
     LEAST_RAM,
+    LITTLE_RAM,
     MLPERF,
     OTHER_MODELS,
     OTHER_MODELS_BOARDS,
@@ -29,6 +30,7 @@ def render(plans: Plans) -> dict[str, str]:
         "least arena": _ram_rows,
         "fed rows": _fed_rows,
         "records": _record_rows,
+        "little ram": _little_ram_rows,
         "helium": _helium_rows,
         "streams": _stream_rows,
         "other speeds": _other_rows,
@@ -72,6 +74,25 @@ def _helium_rows(plans: Plans) -> list[list[str]]:
         if record and len(shares) == len(MLPERF):
             mean = f"**{geometric_mean(shares):.2f}**"
             rows.append(["**Geometric mean**", "", "", mean, *[""] * len(others)])
+    return rows
+
+
+def _little_ram_rows(plans: Plans) -> list[list[str]]:
+    header = ["Model", "`--max-arena`", "Estimated ms", "Record ms", "Share", "Weight bytes"]
+    rows, shares = [[*header, "`balanced` ms"]], []
+    for model, limit in LITTLE_RAM.items():
+        cases = (Case(model, ESTIMATED_BOARD, each, "", limit) for each in ("speed", "balanced"))
+        fast, usual = map(plans.get, cases)
+        if not fast or not usual:
+            continue
+        beside = ["", ""]
+        if record := RECORD_MS[ESTIMATED_BOARD].get(model):
+            shares.append(fast.milliseconds / record)
+            beside = [f"{record:g}", f"{shares[-1]:.2f}"]
+        rows.append([model, f"{limit:,}", _ms(fast), *beside, f"{fast.weight_bytes:,}", _ms(usual)])
+        if record and len(shares) == len(MLPERF):
+            mean = f"**{geometric_mean(shares):.2f}**"
+            rows.append(["**Geometric mean**", "", "", "", mean, "", ""])
     return rows
 
 

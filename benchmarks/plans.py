@@ -1,7 +1,7 @@
 """The plans other than the default: their arena and estimated time, beside what is published."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from itertools import chain, product, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,6 +38,8 @@ HELIUM_PLANS = (
     *(("ek_ra8d1", plan) for plan in ("speed", "balanced", "ram")),
     ("nucleo_n657x0_q", "balanced"),
 )
+LITTLE_RAM = {model: LEAST_RAM[model] for model in MLPERF}
+LITTLE_RAM |= {"person_detect": 24 * 1024, "rock_paper_scissors": 32 * 1024}
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,10 @@ class Case:
     optimize: str
     takes: str = ""
     """In place of a whole input: "rows", or a stream's one "frame", or the "samples" of one."""
+    max_arena: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.model} {self.board} {self.optimize} {self.takes}".strip()
+        return " ".join(str(part) for part in astuple(self) if part)
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,17 @@ _GROUPS = (
     product([STREAMED_MODEL], STREAM_RECORD_MS, ("balanced", "speed"), ("frame", "samples")),
     product(FED_MODELS, [ESTIMATED_BOARD], ["ram"], ["rows"]),
     ((model, *plan) for model, plan in product(HELIUM_MODELS, HELIUM_PLANS)),
+    (
+        (model, ESTIMATED_BOARD, plan, "", limit)
+        for (model, limit), plan in product(LITTLE_RAM.items(), ("balanced", "speed"))
+    ),
 )
 CASES = list(dict.fromkeys(starmap(Case, chain(*_GROUPS))))
 
 
 def measure(case: Case, folder: Path) -> PlanFigures:
     """The estimating run's output is verified."""
-    options = {"board": case.board, "optimize": case.optimize}
+    options = {"board": case.board, "optimize": case.optimize, "max_arena": case.max_arena}
     options |= {"feed_rows": case.takes == "rows", "stream": 1 if case.takes == "frame" else None}
     with TemporaryDirectory() as scratch:
         if case.takes == "samples":
@@ -100,7 +107,7 @@ def regressions(recorded: PlanFigures, measured: PlanFigures) -> list[str]:
 
 def load_record() -> Plans:
     stored = json.loads(RECORD.read_bytes())
-    return {Case(*case.split()): PlanFigures(**figures) for case, figures in stored.items()}
+    return {case: PlanFigures(**stored[str(case)]) for case in CASES if str(case) in stored}
 
 
 def save(plans: Plans) -> None:

@@ -35,5 +35,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         for kind in DEEP_NETWORKS:
             for optimize in ("balanced", "ram", "speed"):
-                options = CompileOptions(core_named("cortex-m4"), optimize=optimize)
+                # With no RAM to spare, `speed` has the most to search.
+                options = CompileOptions(core_named("cortex-m4"), optimize=optimize, ample_arena=0)
                 print(report(kind, options, Path(name)), flush=True)

@@ -17,6 +17,7 @@ CHECKED = [
     plans.Case("vww", "nucleo_h7a3zi_q", "balanced"),
     plans.Case("strww", figures.ESTIMATED_BOARD, "speed", "frame"),
     plans.Case("vww", figures.ESTIMATED_BOARD, "ram", "rows"),
+    plans.Case("resnet", figures.ESTIMATED_BOARD, "speed", max_arena=plans.LITTLE_RAM["resnet"]),
     plans.Case("kws", "ek_ra8d1", "balanced"),
 ]
 
