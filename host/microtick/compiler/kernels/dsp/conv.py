@@ -80,8 +80,8 @@ def _kernels(
     if conv.is_int4:  # unsigned, and four pixels leave no register to unpack them in
         stored, shapes = stored + 8, [shape for shape in shapes if shape[0] < 4]
     weights = _in_patch_order(conv, patch, stored, is_direct=is_direct)
-    cycles = partial(cost.smlad_cycles, conv.op, weights.shape[1])
-    shapes.sort(key=lambda shape: cycles(*shape, wait=cost.USUAL_FLASH.wait_cycles_per_byte))
+    steps, wait = weights.shape[1], cost.USUAL_FLASH.wait_cycles_per_byte
+    shapes.sort(key=lambda shape: cost.smlad_cycles(conv.op, steps, shape[0], shape[1], wait))
     forms = Requantizer.forms(conv)
     if not conv.rescale.is_uniform and (lined := Requantizer.with_one_shift(conv, has_addend=True)):
         forms.insert(0, lined)
@@ -93,7 +93,7 @@ def _kernels(
             tile = Tile(pixels, pixels, unroll, conv.dtype == "int16" or not is_direct)
             name = f"smlad-{pixels}x{channels}-loop{length}{suffix}"
             kernel = _DspKernel(name, filters, tile, is_direct=is_direct)
-            kernel.cycles = None if suffix else cycles(pixels, channels)
+            kernel.cycles = None if suffix else cost.smlad_cycles(conv.op, steps, pixels, channels)
             yield kernel
             if filters.steps <= unroll:
                 break
