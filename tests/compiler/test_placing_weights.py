@@ -9,10 +9,10 @@ from microtick.compiler.frontends import import_model
 from microtick.compiler.options import SlowFlash
 from microtick.compiler.passes import optimize
 from microtick.compiler.pipeline import compile_plan
+from microtick.compiler.planning.choice import fastest_plan
 from microtick.compiler.planning.chooser import Chooser
 from microtick.compiler.planning.copies import residents, with_idle_room_used, with_residents
 from microtick.compiler.planning.planner import Planner
-from microtick.compiler.planning.speed import fastest_plan
 from microtick.compiler.planning.waits import waits_of
 from microtick.compiler.source import read_model
 from modelkit.networks import Network

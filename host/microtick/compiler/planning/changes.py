@@ -36,11 +36,6 @@ def share_out_flash(plan: Plan, flash_bytes: int) -> None:
             chooser.granted[old.node], room = new, room - added
 
 
-def with_lavish_kernels(plan: Plan) -> Plan:
-    changes = plan.chooser.lavish_changes(plan.steps)
-    return plan.changed(changes) if changes else plan
-
-
 def constant_bytes(plan: Plan) -> int:
     return sum(len(raw) for _, raw in {content for s in plan.steps for content in s.constants})
 

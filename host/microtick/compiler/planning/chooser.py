@@ -29,9 +29,9 @@ class Chooser:
     """Lists are in the order of their cycles. Lavish kernels are offered only `for_speed`."""
 
     def __init__(
-        self, core: Target, flash: SlowFlash = cost.USUAL_FLASH, *, for_speed: bool = False
+        self, core: Target, flash: SlowFlash | None = None, *, for_speed: bool = False
     ) -> None:
-        self.core, self.flash, self._for_speed = core, flash, for_speed
+        self.core, self.flash, self._for_speed = core, flash or cost.USUAL_FLASH, for_speed
         self.granted: dict[Node, Candidate] = {}
         """Each layer's fastest lavish kernel that there is flash for."""
         self._whole: dict[Node, list[Candidate]] = {}
@@ -76,18 +76,9 @@ class Chooser:
         def stage(like: Candidate) -> Stage:
             scale = self.default(node).cycles / self.default(like.node).cycles
             cycles = like.cycles * (len(bands) if like.is_lavish else scale) + added
-            is_depthwise = getattr(node.op, "is_depthwise", False)
-            reads = (like.reads or is_depthwise) * len(bands)
-            return Stage(
-                node,
-                like.name,
-                cycles,
-                partial(build, like),
-                like.is_lavish,
-                reads,
-                bands=bands,
-                usual=like,
-            )
+            reads = (like.reads or getattr(node.op, "is_depthwise", False)) * len(bands)
+            given = like.name, cycles, partial(build, like), like.is_lavish, reads
+            return Stage(node, *given, bands=bands, usual=like)
 
         if bands not in self._banded:
             [(usual, _)] = Counter(band.node for band in bands).most_common(1)

@@ -49,7 +49,7 @@ class Planner:
         """The fastest for each budget, from just above the limit downwards."""
         for search in self._searches:
             power = math.ceil(math.log(limit_bytes, _BUDGET_RATIO))
-            while split := search.fastest(int(_BUDGET_RATIO**power), spends=True):
+            while power > 0 and (split := search.fastest(int(_BUDGET_RATIO**power), spends=True)):
                 yield split
                 power = min(power - 1, int(math.log(max(split.peak_bytes, 1), _BUDGET_RATIO)))
 

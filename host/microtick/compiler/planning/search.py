@@ -124,11 +124,8 @@ class Search:
         """Those that end there."""
         chooser, node = self._chooser, self._lives.layers[stop - 1]
         usual, fused = chooser.default(node), self._fusions.get(node) if spends else None
-        singles = [
-            c
-            for c in chooser.candidates(node)
-            if not c.is_lavish or (spends and chooser.affords(c))
-        ]
+        offered = (each for each in chooser.candidates(node) if spends or not each.is_lavish)
+        singles = [*filter(chooser.affords, offered)]
         if spends and usual.holds:
             singles += chooser.changed(usual, chooser.lavish_changes([usual]))
         found = [each for rows in _BAND_ROWS for each in self._chains(stop, rows, spends)]
@@ -148,10 +145,8 @@ class Search:
         """On the usual kernels, and for each size of scratch on the fastest that need no more."""
         starts = reversed(range(max(stop - _LONGEST_CHAIN, 0), stop))
         stages = {i: self._stages(i, rows) for i in takewhile(lambda i: self._cut(i, rows), starts)}
-        sizes = {
-            s.usual.arena_bytes for own in stages.values() for s in own if spends and s.is_lavish
-        }
-        for size in sorted({0, *sizes}):
+        lavish = (s for own in stages.values() for s in own if spends and s.is_lavish)
+        for size in sorted({0, *(stage.usual.arena_bytes for stage in lavish)}):
             cycles, is_new = 0.0, not size
             for start in stages:
                 stage = self._stage(start, rows, size)
@@ -221,12 +216,10 @@ class Search:
 
     def _parts(self, segment: Segment) -> tuple[list[Stage], list[Tensor]]:
         """A chain's stages, and its outputs from the last to the first."""
-        stages = [
-            self._stage(index, segment.rows, segment.scratch_bytes)
-            for index in range(segment.start, segment.stop)
-        ]
+        _, start, stop, rows, _, scratch_bytes = segment
+        stages = [self._stage(index, rows, scratch_bytes) for index in range(start, stop)]
         written = (stage.node.outputs[0] for stage in reversed(stages))
-        return stages, [t for t in written if self._lives.last_layer[t] >= segment.stop]
+        return stages, [t for t in written if self._lives.last_layer[t] >= stop]
 
     def _make_chain_step(self, segment: Segment) -> Candidate:
         return self._chooser.chain(f"rows-{segment.rows}", *self._parts(segment))
@@ -240,9 +233,8 @@ class Search:
         stages, outputs = self._parts(segment)
         alike = [self._first_of_form.setdefault(stage.form, stage) for stage in stages]
         timetable = Timetable(stages, outputs, alike)
-        self._workspaces[segment.start, segment.rows, segment.scratch_bytes][segment.stop] = (
-            timetable.workspace_bytes
-        )
+        measured = self._workspaces[segment.start, segment.rows, segment.scratch_bytes]
+        measured[segment.stop] = timetable.workspace_bytes
         inputs = {t for node in nodes for t in lives.reads(node)} - {n.outputs[0] for n in nodes}
         leads = {source: timetable.lead(outputs[0], source) for source in inputs}
         return timetable.workspace_bytes + self._tensor_bytes(segment, outputs, leads)
