@@ -43,6 +43,9 @@ SMLAD_STEP_CYCLES = {
     (1, 2): 6.0,
 }
 """For two taps of a block of (pixels, channels)."""
+# For a tap, for a block, and for spreading and for gathering a tap's three values. The block's
+# is high, as the SMLAD's below is, or layers of few taps would take the slower of the two.
+_SMLAL_CYCLES = 9.4, 175, 7.5, 7
 OVERLAPPED_SHARE = 0.95  # of those kernels' time, with loads that overlap
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
 # For a step of eight sums, an output, and along each axis a sum and a register of inputs.
@@ -89,6 +92,13 @@ def smlad_cycles(op: Conv2D, steps: int, pixels: int, channels: int, wait: float
     whole, rest = divmod(op.window.output_pixels, pixels)
     gathering = op.window.output_pixels * 2 * steps * _GATHERED_VALUE_CYCLES
     return op.groups * (whole * tile(pixels) + (tile(rest) if rest else 0) + gathering)
+
+
+def smlal_cycles(op: Conv2D, pixels: int, channels: int) -> float:
+    taps, (tap, block, spread, copied) = op.weights[0].size, _SMLAL_CYCLES
+    tile = math.ceil(op.group_channels / channels) * (taps * tap + block)
+    tile += taps * (spread + copied * (not op.window.is_pointwise))
+    return float(op.groups * reads_in_tiles(op, pixels) * tile)
 
 
 def winograd_cycles(

@@ -22,7 +22,6 @@ from microtick.compiler.kernels import (
     winograd,
 )
 from microtick.compiler.kernels.dsp import depthwise_planes, depthwise_sliding, signal
-from microtick.compiler.kernels.dsp.conv import offer_overlapped
 from microtick.compiler.kernels.fpu import depthwise as fpu_depthwise
 from microtick.compiler.kernels.helium import depthwise as helium_depthwise
 from microtick.compiler.kernels.helium import elementwise as helium_elementwise
@@ -61,8 +60,7 @@ _SHARED_OFFERS = (
 def lavish_schedules(node: Node, core: Target) -> list[Schedule]:
     """These spend memory to save time. The fastest comes first."""
     found = [*(pixel_pairs.offer(node) if core.isa == "thumb1" else winograd.offer(core.isa, node))]
-    if (core.isa, core.pipeline) == ("dsp", "single"):
-        found += offer_overlapped(node)
+    found += products.offer(core, node, products.lavish_kernels)
     return sorted(found, key=lambda schedule: schedule.cycles or 0)
 
 

@@ -1,6 +1,6 @@
 """The choice of a matrix kernel, for a convolution and for the products inside other layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from microtick.compiler.cost import reads_in_tiles
 from microtick.compiler.fixed_point import Rescale
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.dsp import conv as dsp
+from microtick.compiler.kernels.dsp import triples
 from microtick.compiler.kernels.fpu import conv as fpu
 from microtick.compiler.kernels.helium import conv as helium
 from microtick.compiler.kernels.matrix import MatrixKernel
@@ -26,12 +27,15 @@ from microtick.model import Array, Target
 
 _INTEGER_KERNELS = {"helium": helium.kernels, "dsp": dsp.kernels, "thumb1": thumb1.kernels}
 
+Kernels = Callable[[Target, Arithmetic | None], list[MatrixKernel]]
 
-def offer(core: Target, node: Node) -> Iterator[Schedule]:
-    kernels = matrix_kernels(core, Arithmetic.of(node))
+
+def offer(core: Target, node: Node, kernels_of: Kernels | None = None) -> Iterator[Schedule]:
+    kernels_of = kernels_of or matrix_kernels
+    kernels = kernels_of(core, Arithmetic.of(node))
     if kernels and (twin := _two_pixels_as_channels(kernels[0].op)):
         room = kernels[0].pixels * kernels[0].patch.size  # so that it takes no more scratch
-        twins = matrix_kernels(core, Arithmetic.of(replace(node, op=twin)))
+        twins = kernels_of(core, Arithmetic.of(replace(node, op=twin)))
         fitting = (t for t in twins if t.pixels > 1 and t.pixels * t.patch.size <= room)
         if first := next(fitting, None):
             first.name, kernels = f"{first.name}-twin", [first, *kernels]
@@ -68,6 +72,15 @@ def matrix_kernels(core: Target, arithmetic: Arithmetic | None) -> list[MatrixKe
         routines = fpu.kernels(arithmetic, has_vectors=bool(core.vector_bytes))
         return [*routines, *portable.kernels(arithmetic)]
     return routine.kernels(arithmetic.on(core))
+
+
+def lavish_kernels(core: Target, arithmetic: Arithmetic | None) -> list[MatrixKernel]:
+    """These spend memory to save time."""
+    conv = arithmetic.integer if arithmetic else None
+    if core.isa != "dsp" or not conv or conv.op.is_depthwise:
+        return []
+    overlapped = dsp.overlapped(conv.in_fewest_bits()) if core.pipeline == "single" else ()
+    return [*overlapped, *triples.kernels(conv, core.pipeline)]
 
 
 def inner_conv(op: Conv2D, source: Tensor, target: Tensor) -> Arithmetic | None:

@@ -10,7 +10,6 @@ from tvm import tirx
 
 from microtick.compiler import cost
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast
-from microtick.compiler.graph import Node
 from microtick.compiler.kernels.dsp.matmul import FilterBlocks, Matmul, Tile
 from microtick.compiler.kernels.dsp.requantize import Requantizer
 from microtick.compiler.kernels.helpers import c_helpers
@@ -24,7 +23,6 @@ from microtick.compiler.kernels.matrix import (
 )
 from microtick.compiler.kernels.packing import Layout, routine_arguments
 from microtick.compiler.kernels.patches import Patch
-from microtick.compiler.kernels.schedule import Schedule
 from microtick.compiler.kernels.shared_weights import set_apart
 from microtick.model import Array
 
@@ -55,19 +53,18 @@ def kernels(conv: IntegerConv) -> Iterator["_DspKernel"]:
         yield from islice(_kernels(conv, patch, "-direct", is_direct=True), 1)
 
 
-def offer_overlapped(node: Node) -> Iterator[Schedule]:
+def overlapped(conv: IntegerConv) -> Iterator[MatrixKernel]:
     """With more and longer instructions, which gain only on an M4 that has its weights in RAM."""
-    conv = IntegerConv.of(node, or_int16=True)
-    usual = [*kernels(conv.in_fewest_bits())] if conv and not conv.op.is_depthwise else []
-    for kernel in {each.pixels: each for each in reversed(usual)}.values():  # the best of each
+    best = {each.pixels: each for each in reversed([*kernels(conv)])}
+    for kernel in reversed(best.values()):
         if kernel.cycles:
             # Without a ReLU, requantising a tile takes more of the instruction cache.
-            is_tight = kernel.pixels > 1 and not kernel.conv.is_rectified
+            is_tight = kernel.pixels > 1 and not conv.is_rectified
             unroll = kernel.tile.unroll * (3 if is_tight else 4) // 4
             kernel.tile = replace(kernel.tile, unroll=unroll, overlaps_loads=True)
-            cycles = kernel.cycles * cost.OVERLAPPED_SHARE
-            reads = cost.reads_in_tiles(kernel.op, kernel.pixels)
-            yield Schedule(f"{kernel.name}-overlapped", kernel.write, cycles, reads)
+            kernel.name += "-overlapped"
+            kernel.cycles *= cost.OVERLAPPED_SHARE
+            yield kernel
 
 
 def _kernels(

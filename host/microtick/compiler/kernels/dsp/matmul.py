@@ -26,7 +26,7 @@ from microtick.compiler.kernels.packing import Layout, in_nibbles, routine_param
 from microtick.compiler.kernels.shared_weights import WeightStream
 from microtick.model import Array
 
-_PATCHES, _WEIGHTS = "r0", "r1"
+PATCHES, WEIGHTS = "r0", "r1"
 _STORE_REACH = range(4096)
 # An int4 sum that starts below this can be held times 16.
 _MOST_INT4_START = 2**26
@@ -153,7 +153,10 @@ class Matmul:
     """Writes the routine for one group's filters."""
 
     def __init__(self, filters: FilterBlocks, tile: Tile) -> None:
-        self._filters, self._tile, self._code = filters, tile, Routine(streams=(_WEIGHTS,))
+        self._filters, self._tile, self._code = filters, tile, Routine(streams=(WEIGHTS,))
+        self._assign_registers(filters, tile)
+
+    def _assign_registers(self, filters: FilterBlocks, tile: Tile) -> None:
         pixels, pairs = tile.pixels, filters.block // 2
         free = list(REGISTERS[2:])
         # The high words of long sums.
@@ -175,7 +178,7 @@ class Matmul:
         self._limit = next(iter(free[values + words :]), "")
         # With a register of its own for the output, the patches' pointer need not be loaded again.
         needs_all = tops or filters.requantizer.form == "general" or filters.needs_totals
-        self._output = _PATCHES if needs_all else self._temporaries[3]
+        self._output = PATCHES if needs_all else self._temporaries[3]
 
     def define(self, k: KernelBuilder) -> str:
         code, filters, tile = self._code, self._filters, self._tile
@@ -186,12 +189,12 @@ class Matmul:
         if filters.needs_totals:
             self._totals_slot = code.new_slot()
             code("str", "r3", self._totals_slot)
-        weights = WeightStream(code, filters.conv, _WEIGHTS)
+        weights = WeightStream(code, filters.conv, WEIGHTS)
         channels = filters.conv.op.group_channels
         if channels > filters.block:
             code.add("r2", "r2", (channels - filters.block) * filters.conv.output_bytes)
             code("str", "r2", self._last_slot)
-        code.add("r2", _PATCHES, patch_bytes)
+        code.add("r2", PATCHES, patch_bytes)
         code("str", "r2", self._end_slot)
         next_block = code.new_label()
         code.place(next_block)
@@ -204,7 +207,7 @@ class Matmul:
         if tile.overlaps_loads:
             code.overlap_loads()
         summary = (
-            f"{tile.pixels} x {2 * filters.steps} values times {channels} filters, "
+            f"{tile.pixels} x {filters.weights[0].size} values times {channels} filters, "
             f"{filters.block} at a time"
         )
         parameters = routine_parameters(filters.conv, has_totals=filters.needs_totals)
@@ -213,7 +216,7 @@ class Matmul:
 
     def _load_starts(self) -> None:
         *others, starts = ([*row, *filter(None, map(self._tops.get, row))] for row in self._sums)
-        self._code.load(_WEIGHTS, starts)
+        self._code.load(WEIGHTS, starts)
         if self._tops:  # SMLALD only adds in place
             for row in others:
                 for register, start in zip(row, starts, strict=True):
@@ -244,13 +247,13 @@ class Matmul:
             self._steps(group)
         if not self._limit:
             code("ldr", self._values[0], self._end_slot)
-        code("cmp", _PATCHES, self._limit or self._values[0])
+        code("cmp", PATCHES, self._limit or self._values[0])
         code("bne", f"{turn}b")
 
     def _steps(self, count: int, *, is_first: bool = False) -> None:
         code, pixels, pairs = self._code, self._tile.pixels, self._filters.block // 2
         values = self._stream_values(count)
-        words = code.stream(_WEIGHTS, self._words, self._filters.words(count))
+        words = code.stream(WEIGHTS, self._words, self._filters.words(count))
         if self._tile.overlaps_loads:  # both streams' first loads must be neighbours
             words, values = (chain([next(each)], each) for each in (words, values))
 
@@ -296,31 +299,31 @@ class Matmul:
         code, tile = self._code, self._tile
         if not tile.is_widened:
             even, odd = self._values
-            code.load(_PATCHES, [odd])
+            code.load(PATCHES, [odd])
             code("sxtb16", even, odd)
             code("sxtb16", odd, odd, "ror #8")
             yield from self._values
         elif tile.pitch == tile.pixels:
-            yield from code.stream(_PATCHES, self._values, steps * tile.pixels)
+            yield from code.stream(PATCHES, self._values, steps * tile.pixels)
         else:
             for _ in range(steps):
                 for pixel in range(1, tile.pixels):
-                    code("ldr", self._values[pixel], f"[{_PATCHES}, #{4 * pixel}]")
-                code("ldr", self._values[0], f"[{_PATCHES}]", 4 * tile.pitch)
+                    code("ldr", self._values[pixel], f"[{PATCHES}, #{4 * pixel}]")
+                code("ldr", self._values[0], f"[{PATCHES}]", 4 * tile.pitch)
                 yield from self._values
 
     def _add_totals(self) -> None:
         code, totals = self._code, self._temporaries[: self._tile.pixels]
-        code("ldr", _PATCHES, self._totals_slot)
-        code.load(_PATCHES, totals)
+        code("ldr", PATCHES, self._totals_slot)
+        code.load(PATCHES, totals)
         if self._filters.conv.is_int4:
             for total, sums in zip(totals, self._sums, strict=True):
                 for first, second in zip(sums[0::2], sums[1::2], strict=True):
                     self._part_nibbles(first, second, total)
         for position in range(self._filters.block * self._filters.conv.has_offsets):
-            code.load(_WEIGHTS, [_PATCHES])
+            code.load(WEIGHTS, [PATCHES])
             for total, sums in zip(totals, self._sums, strict=True):
-                code("mla", sums[position], total, _PATCHES, sums[position])
+                code("mla", sums[position], total, PATCHES, sums[position])
 
     def _part_nibbles(self, first: str, second: str, total: str) -> None:
         """Leaves a pair's sums as int8 weights would."""
@@ -354,7 +357,7 @@ class Matmul:
         # The second of a pair goes first, while the first's sum is still there to subtract.
         for position in (position ^ 1 for position in range(filters.block)):
             if stored:
-                code.load(_WEIGHTS, [multiplier, addend, third][:stored])
+                code.load(WEIGHTS, [multiplier, addend, third][:stored])
             shift = third if stored == 3 else filters.constants[0][position].shift
             operands = Operands(multiplier, addends[position % 2], shift, spare)
             for pixel, sums in enumerate(self._sums):
@@ -386,7 +389,7 @@ class Matmul:
         else:
             code.add(output, output, block_bytes)
         code("str", output, self._output_slot)
-        if output == _PATCHES:
-            code("ldr", _PATCHES, self._end_slot)
-        code.add(_PATCHES, _PATCHES, -patch_bytes)
+        if output == PATCHES:
+            code("ldr", PATCHES, self._end_slot)
+        code.add(PATCHES, PATCHES, -patch_bytes)
         code("bne", f"{next_block}b")

@@ -43,6 +43,9 @@ def kernels(arithmetic: Arithmetic) -> Iterator[MatrixKernel]:
 
 
 class PortableKernel(MatrixKernel):
+    copies_words = False
+    """Whether the core can do so at any address."""
+
     def __init__(self, arithmetic: Arithmetic, pixels: int, channels: int) -> None:
         name = f"portable-{pixels}x{channels}{'' if arithmetic.is_fused else '-unfused'}"
         super().__init__(name, arithmetic.op, arithmetic.integer, pixels)
@@ -57,7 +60,7 @@ class PortableKernel(MatrixKernel):
             for padded in (range(inside.start), range(inside.stop, patch.run_length)):
                 with k.loop("i", padded.start, padded.stop) as i:
                     patches[first + i] = self.arithmetic.padding
-            if self.integer:
+            if self.integer and not self.copies_words:
                 with k.loop("i", inside.start, inside.stop) as i:
                     patches[first + i] = source[start + i]
             else:
