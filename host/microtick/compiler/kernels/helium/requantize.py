@@ -72,7 +72,7 @@ class VectorRequantizer:
         """From scaled words to halfwords in `even`, for 8-bit outputs."""
         conv = self.conv
         reach = np.abs(conv.rescale.apply([conv.lowest_sum, conv.highest_sum])).max()
-        if reach + abs(conv.output_zero) >= 2**15:
+        if reach + abs(conv.output_zero) >= 2**15 - 1:  # far out, tipping may add one
             code("vqmovnb.s32", even, even)
         if odd:
             code("vqmovnt.s32", even, odd)
