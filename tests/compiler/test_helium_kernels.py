@@ -3,8 +3,9 @@
 import re
 
 import numpy as np
+import pytest
 
-from compiler.random_layers import SAME, RandomModel
+from compiler.random_layers import SAME, VALID, RandomModel
 from compiler.test_kernels import check_cases
 from microtick.compiler import CompileOptions, compile_model
 from modelkit.onnx_networks import OnnxNetwork, runtime_outputs
@@ -35,6 +36,49 @@ def test_halves_round_away_from_zero_at_every_shift(tmp_path):
         operands = [x, weights, bias]
         writer.operator("FULLY_CONNECTED", operands, outputs[-1:], "FullyConnectedOptions")
     check(random, outputs, tmp_path, [[np.arange(-128, 128, dtype=np.int8)[:, None]]])
+
+
+def test_the_largest_sum_is_not_tipped_out_of_a_halfword(tmp_path):
+    """It rescales to just under 32,767.5."""
+    random, factor = RandomModel(0), 2.0**-12
+    writer = random.writer
+    random.inputs.append(x := writer.tensor((2, 5000), "int8", 1.0, 0))
+    weights = writer.constant(np.full((1, 5000), 127, np.int8), factor)
+    bias = writer.constant(np.int32([32767.5 / factor - 4 - 5000 * 127 * 127]), factor)
+    y = writer.tensor((2, 1), "int8", 1.0, 0)
+    writer.operator("FULLY_CONNECTED", [x, weights, bias], [y], "FullyConnectedOptions")
+    check(random, [y], tmp_path, [[np.int8([[127], [-128]]).repeat(5000, axis=1)]])
+
+
+def depthwise(random, shape, taps, padding):
+    size = np.array(shape[1:3]) - (np.array(taps) - 1) * (padding == VALID)
+    fields = {"padding": padding, "strideH": 1, "strideW": 1, "depthMultiplier": 1}
+    layer = "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", random.input(shape)
+    return random._weighted(*layer, (1, *taps, shape[3]), 3, (1, *size), fields, 0.0)
+
+
+def test_a_depthwise_layer_ends_anywhere_in_a_vector(tmp_path):
+    """With masked loops, and with borders through a table."""
+    random = RandomModel(1)
+    depths = 1, 2, 4, 8, 12, 20, 28, 33, 36, 38, 40, 44
+    layers = [((1, 5, 11, depth), (3, 3), padding) for depth in depths for padding in (SAME, VALID)]
+    check(random, [depthwise(random, *layer) for layer in layers], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("depth", "taps", "spare"), [(4, 3, 8), (8, 3, 8), (24, 3, 24), (33, 3, 48), (40, 9, 40)]
+)
+def test_an_unpadded_depthwise_layer_reads_only_to_a_multiple_of_eight(
+    depth, taps, spare, tmp_path
+):
+    """Wider loads would cost arena. The routine masks them, or has none."""
+    random = RandomModel(0)
+    output = depthwise(random, (1, 16, 25, depth), (taps, taps), VALID)
+    (path := tmp_path / "valid.tflite").write_bytes(random.to_bytes(output))
+    model = compile_model(path, CompileOptions(TARGETS["helium"]))
+    assert model.arena_bytes == 16 * 25 * depth + spare
+    routines = model.files["valid_kernels.h"]
+    assert "dlstp.8" in routines or "vldrb.8" not in routines
 
 
 def test_depthwise_sums_of_halfwords_do_not_overflow(tmp_path):
@@ -74,7 +118,7 @@ def test_float_cells_end_within_a_vector(tmp_path):
         outputs.append(n.apply(name, *operands, hidden_size=7, **fields))
     (path := tmp_path / "cells.onnx").write_bytes(n.finish(outputs))
     model = compile_model(path, CompileOptions(TARGETS["helium"]))
-    assert model.files["cells.c"].count("mt_tanh_floats") == 4
+    assert model.files["cells.c"].count("mt_each(tanh") == 4
     samples = varied_samples(model.inputs, 3)
     check_cases([(model, samples, runtime_outputs(path.read_bytes(), samples))], tmp_path)
 

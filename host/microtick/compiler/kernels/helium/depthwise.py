@@ -3,7 +3,8 @@
 Helium cannot add a product of two vectors to a third. So neighbouring taps' products are added up
 as halfwords, as many as cannot overflow, and only then widened.
 
-Pixels whose window lies inside the image are read in place. The others' are gathered first.
+Pixels whose window lies inside the image are read in place. The others' taps are found through a
+table of addresses, or gathered first if they have few channels.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, ceil_to
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.assembly import Cursor
-from microtick.compiler.kernels.helium.gather import VectorCopier
+from microtick.compiler.kernels.helium.gather import VECTOR_BYTES, TapTable, VectorCopier
 from microtick.compiler.kernels.helium.requantize import VectorRequantizer, store
 from microtick.compiler.kernels.helium.routine import VECTORS, VectorRoutine
 from microtick.compiler.kernels.integer_conv import IntegerConv
@@ -26,6 +27,7 @@ from microtick.model import Array
 # Widening loads and narrowing stores take only r0 to r7 as their address.
 _INPUT, _FILTERS, _OUTPUT, _VALUES_LEFT = "r0", "r1", "r2", "r3"
 _ZERO, _PIXELS_LEFT, _SCALAR, _HALF = "r4", "r5", "r6", "r12"
+_PASSED, _TAPS = "r7", (_PIXELS_LEFT, _SCALAR)  # with a table
 _LOAD_REACH = range(-127, 128)
 _MOST_TAPS_IN_LR = 64
 _WIDE_VECTOR_TIME = 1.65  # of one with 8 values
@@ -43,15 +45,14 @@ def _write(
     (source,), (target,), window, channels = inputs, outputs, conv.op.window, conv.channels
     rows, columns = window.rows, window.columns
     filters = k.constant("filters", _packed(conv))
-    patch = Patch(window, channels)
-    copy = VectorCopier(k, patch, source, 1, conv.input_zero) if window.is_padded else None
+    patch, gathers = Patch(window, channels), channels <= VECTOR_BYTES
+    copier = VectorCopier if gathers else TapTable
+    copy = copier(k, patch, source, 1, conv.input_zero) if window.is_padded else None
     inner_rows, inner_columns = _inner(rows), _inner(columns)
 
-    def compute(start: Expr, pixel: Expr, count: int, row_pitch: int, column_pitch: int) -> None:
-        offsets = np.add.outer(
-            np.arange(rows.taps) * row_pitch, np.arange(columns.taps) * column_pitch
-        )
-        routine = _routine(k, conv, (offsets.ravel() * channels).tolist(), count)
+    def compute(start: Expr, pixel: Expr, count: int, pitches: Sequence[int]) -> None:
+        offsets = pitches and np.dot(pitches, np.indices((rows.taps, columns.taps)).reshape(2, -1))
+        routine = _routine(k, conv, [int(each) * channels for each in offsets], count)
         k.call(routine, start, filters.address(), target.address(pixel * channels))
 
     with k.loops(window.output_shape[:2], "n oy") as (n, oy):
@@ -67,14 +68,14 @@ def _write(
                         window.input_pixel(n, rows.position(oy), left) * channels
                     )
                     pitches = rows.dilation * columns.size, columns.dilation
-                    compute(start, pixel, len(inner_columns), *pitches)
+                    compute(start, pixel, len(inner_columns), pitches)
                     ox.value = inner_columns.stop
             if copy:
                 with k.otherwise() if has_inner else k.when():
                     gather_patch(k, patch, copy, 0, (n, oy, ox.value))
-                    compute(copy.patches.address(), pixel, 1, columns.taps, 1)
+                    compute(copy.patches.address(), pixel, 1, (columns.taps, 1) * gathers)
                     ox.value += 1
-    k.overreads(source, -channels % _lanes(conv))
+    k.overreads(source, -channels % 8)
     let_output_trail(k, window, source, target, 1, gathered=False)
 
 
@@ -93,7 +94,11 @@ def _is_flat(conv: IntegerConv) -> bool:
 
 
 def _lanes(conv: IntegerConv) -> int:
-    return 16 if _is_flat(conv) or (conv.channels > 8 and conv.weights.dtype == "int8") else 8
+    """To spare the arena, wide vectors read no further past an unpadded input than narrow ones."""
+    window, (wide, narrow) = conv.op.window, (-(-conv.channels // lanes) for lanes in (16, 8))
+    may_end = narrow % 2 == 0 or window.is_padded or window.taps <= _MOST_TAPS_IN_LR
+    pays = _is_flat(conv) or wide * _WIDE_VECTOR_TIME < narrow
+    return 16 if pays and may_end and conv.weights.dtype == "int8" else 8
 
 
 def _batches(conv: IntegerConv) -> list[range]:
@@ -120,32 +125,45 @@ def _packed(conv: IntegerConv) -> Array:
 
 
 def _routine(k: KernelBuilder, conv: IntegerConv, tap_offsets: Sequence[int], pixels: int) -> str:
-    code, channels, lanes = VectorRoutine(), conv.channels, _lanes(conv)
-    summary = f"{pixels} x {channels} channels, each from {len(tap_offsets)} taps"
+    """Without offsets, it is given a table of the taps' addresses."""
+    code, channels, lanes, count = VectorRoutine(), conv.channels, _lanes(conv), conv.op.window.taps
+    summary = f"{pixels} x {channels} channels, each from {count} taps"
     requantizer = VectorRequantizer(conv, _FILTERS, _SCALAR, _ZERO)
     taps, sums = Cursor(code, _INPUT, _LOAD_REACH), VECTORS[4 : 4 + lanes // 4]
-    runs, values = (1, pixels * channels) if _is_flat(conv) else (pixels, channels)
+    is_flat = _is_flat(conv) and lanes == 16
+    runs, values = (1, pixels * channels) if is_flat else (pixels, channels)
     rewind, passed = -_packed(conv).size * (pixels > 1), ceil_to(channels, lanes)
-    can_use_lr = len(tap_offsets) <= _MOST_TAPS_IN_LR
+    can_use_lr = count <= _MOST_TAPS_IN_LR
+    in_lr = can_use_lr and (runs == 1 or values > 2 * lanes)
+    masks = in_lr and lanes == 16 and -values % lanes >= 4 and values > min(lanes, channels)
+
+    def looked_up(tap: int) -> str:
+        code("ldr", pointer := _TAPS[tap % 2], f"[{_INPUT}, #{4 * tap}]")
+        code("add", pointer, pointer, _PASSED)
+        return f"[{pointer}]"
+
+    if not tap_offsets:
+        code.constant(_PASSED, 0)
     code.constant(_ZERO, conv.output_zero)
     code.constant(_HALF, 2**15)
-    with code.vectors(runs, 1, _PIXELS_LEFT, in_lr=can_use_lr and values <= 2 * lanes):
-        in_lr = can_use_lr and values > 2 * lanes
-        with code.vectors(values, lanes, _VALUES_LEFT, in_lr=in_lr) as ragged:
-            _accumulate(code, conv, sums, map(taps.at, tap_offsets))
+    with code.vectors(runs, 1, _PIXELS_LEFT, in_lr=can_use_lr and not in_lr):
+        with code.vectors(values, lanes, _VALUES_LEFT, in_lr=in_lr, masks=masks) as ragged:
+            places = map(taps.at, tap_offsets) if tap_offsets else map(looked_up, range(count))
+            _accumulate(code, conv, sums, places)
             for total, borrowed in zip(sums, [VECTORS[:2], VECTORS[2:4]] * 2, strict=False):
                 requantizer.scale(code, [total], *borrowed)
             for even, odd in zip(sums[::2], sums[1::2], strict=True):
                 requantizer.halve(code, even, odd)
             requantizer.finish(code, sums[:1], VECTORS[0], *sums[2:3])
             store(code, f"vstrb.{128 // lanes}", sums[0], f"[{_OUTPUT}]", lanes, lanes=ragged)
-            taps.advance_origin(lanes)
-            code.add(_FILTERS, _FILTERS, rewind * _is_flat(conv))
+            taps.advance_origin(lanes * bool(tap_offsets))
+            code.add(_PASSED, _PASSED, lanes * (not tap_offsets))
+            code.add(_FILTERS, _FILTERS, rewind * is_flat)
         if runs > 1:
             code.add(_FILTERS, _FILTERS, rewind)
             code.add(_INPUT, _INPUT, conv.op.window.columns.stride * channels - passed)
             code.add(_OUTPUT, _OUTPUT, channels - passed)
-    parameters = "const int8_t *input", "const int8_t *filters", "int8_t *output"
+    parameters = "const void *input", "const int8_t *filters", "int8_t *output"
     return code.define(k, "depthwise", summary, parameters)
 
 

@@ -1,6 +1,9 @@
 """Gathers patches as they are, a vector at a time."""
 
-from microtick.compiler.builder import Buffer, Expr, KernelBuilder
+import numpy as np
+from tvm import tirx
+
+from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast, ceil_to
 from microtick.compiler.kernels.helpers import c_helpers
 from microtick.compiler.kernels.patches import Patch
 from microtick.model import DTYPE_BYTES
@@ -39,3 +42,26 @@ class VectorCopier:
         store(range(inside.start), is_padding=True)
         store(inside, is_padding=False)
         store(range(inside.stop, length), is_padding=True)
+
+
+class TapTable:
+    """A `RunCopier` that stores only the address of each tap's pixel, or that of the padding."""
+
+    def __init__(
+        self, k: KernelBuilder, patch: Patch, source: Buffer, pixels: int, padding: int
+    ) -> None:
+        self._depth, taps = patch.channels, patch.run_length // patch.channels
+        self.patches = k.scratch("taps", (pixels, patch.runs, taps), "uint32")
+        self._image, self._padding = addresses(k, source, padding, ceil_to(self._depth, 16))
+        k.overreads(source, VECTOR_BYTES - 1)
+
+    def __call__(self, slot: Expr, run: Expr, start: Expr, inside: range) -> None:
+        for tap in range(self.patches.shape[2]):
+            pixel = self._image + cast(start + tap * self._depth, "uint32")
+            self.patches[slot, run, tap] = pixel if tap * self._depth in inside else self._padding
+
+
+def addresses(k: KernelBuilder, image: Buffer, padding: int, depth: int) -> list[Expr]:
+    """As numbers: the image's, and that of a pixel of padding."""
+    both = image, k.constant("padding", np.full(depth, padding, np.int8))
+    return [k.let("at", tirx.call_pure_extern("uint32", "(uintptr_t)", b.address())) for b in both]

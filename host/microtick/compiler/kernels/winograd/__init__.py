@@ -15,6 +15,7 @@ from microtick.compiler.cost import winograd_cycles
 from microtick.compiler.fixed_point import INT32_MAX
 from microtick.compiler.graph import Node
 from microtick.compiler.kernels.dsp.requantize import Requantizer
+from microtick.compiler.kernels.helium.gather import addresses
 from microtick.compiler.kernels.integer_conv import IntegerConv
 from microtick.compiler.kernels.patches import unravelled
 from microtick.compiler.kernels.schedule import Schedule
@@ -84,13 +85,9 @@ def _write(
     rows, columns, (first, other) = tiling.rows, tiling.columns, tiling.axes
     count, width = math.prod(tiling.shape), 2 * lanes * tiling.pixel_steps
     filters = k.constant("filters", _packed(routine))
-    padding = k.constant("padding", np.full(width, conv.input_zero, np.int8))
     tiles = k.scratch("tiles", (tiling.tiles * tiling.pixels * width // 2,), "int32")
     work = k.scratch("work", (tiling.work_words + tiling.tiles * rows.outputs,), "uint32")
-    image, zeros = (
-        k.let("address", tirx.call_pure_extern("uint32", "(uintptr_t)", each.address()))
-        for each in (source, padding)
-    )
+    image, zeros = addresses(k, source, conv.input_zero, width)
     with k.loop("group", tiling.groups) as group:
         with k.loop("slot", tiling.tiles) as slot:
             # The last group is filled up with its last tile.
