@@ -7,6 +7,7 @@ import pytest
 
 from microtick.compiler import CompileOptions, compile_model
 from modelkit.networks import NO_ACTIVATION, RELU6, Network
+from modelkit.onnx_networks import OnnxNetwork, runtime_outputs
 from modelkit.oracle import assert_same, oracle_outputs
 from modelkit.running import run_models
 from modelkit.targets import TARGETS
@@ -123,3 +124,31 @@ def test_vectors_of_floats_treat_special_values_as_single_floats_do(tmp_path):
         model, [results[isa]], _ = run(n, outputs, [x], isa, tmp_path)
     assert {layer.kernel for layer in model.layers} == {"helium-floats"}
     np.testing.assert_allclose(results["helium"], results["dsp"], 2e-6, 2e-6)
+
+
+@pytest.mark.parametrize("flags", [flags for _, flags in VECTOR_BUILDS], ids=str)
+def test_soft_and_learned_activations_take_vectors(flags, tmp_path):
+    """PReLU's slopes are one, one for each value of a row that ends within a vector, and all."""
+    sizes = np.r_[np.geomspace(1e-30, 3.4e38, 499), np.linspace(0, 20, 500), np.inf, np.nan]
+    x = np.r_[sizes, -sizes].astype(np.float32).reshape(2, -1, 7)
+    n = OnnxNetwork()
+    source, logits = n.input(x.shape), n.input([3, 7])
+    outputs = [n.apply(name, source) for name in ("Softplus", "Softsign")]
+    outputs += [n.apply("PRelu", source, n.weights(*shape)) for shape in ([1], [1, 7], x.shape[1:])]
+    outputs += [n.apply("LogSoftmax", logits)]
+    (path := tmp_path / "soft.onnx").write_bytes(n.finish(outputs))
+    model = compile_model(path, CompileOptions(TARGETS["helium"]))
+    assert {layer.kernel for layer in model.layers} == {"helium-floats"}
+    sample = [x, np.float32([range(7), [-np.inf, 200, -50, 0, 199, 3, 1], [-1e30] * 7])]
+    [[results]] = run_models([(model, [sample])], tmp_path, flags)
+    [expected] = runtime_outputs(path.read_bytes(), [sample])
+    for got, true in zip(results, expected, strict=True):
+        np.testing.assert_allclose(got, true, 1e-6, 2e-7)
+
+
+def test_prelu_along_an_outer_axis_stays_scalar(tmp_path):
+    n = Network(0, "float32")
+    source, slopes = n.input([1, 4, 4]), n.constant(np.float32([[1], [2], [3], [4]]))
+    outputs, x = [n.apply("PRELU", [source, slopes], n.like(source))], -np.ones((1, 4, 4), "f4")
+    _, [[result]], _ = run(n, outputs, [x], "helium", tmp_path)
+    np.testing.assert_array_equal(result, x * [[1], [2], [3], [4]])

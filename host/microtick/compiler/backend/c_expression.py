@@ -202,8 +202,9 @@ class Expressions:
         match name:
             case "call_extern" | "call_pure_extern":
                 return self._inline(first.value, arguments[1:])
-            case "exp" | "tanh" | "erf" if dtype == "float32x4":
-                return self._call(f"mt_{name}_floats", first)
+            case "exp" | "log" | "tanh" | "erf" | "fabs" if dtype == "float32x4":
+                single, _, operand = self._inline(f"{name}f", arguments).text.partition("(")
+                return Code(f"mt_each({name}, {single}, {operand}")
             case "clz":
                 return self._inline(name, arguments)
             case "fabs" | "fmod" | "nearbyint" | "round":

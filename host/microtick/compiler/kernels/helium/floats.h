@@ -1,22 +1,19 @@
 #include <arm_mve.h>
 
-/* Four floats at a time, without a table or a branch. A build may have Helium for integers only. */
+#define mt_max_floats(a, b) mt_if_above(a, b, a, b)
+#define mt_min_floats(a, b) mt_if_above(b, a, a, b)
+
+/* Four floats at a time, without a table or a branch. */
 #if __ARM_FEATURE_MVE & 2
+#define mt_lanes() 4
+#define mt_each(name, single, x) mt_##name##_floats(x)
 #define mt_fma(a, b, sum) vfmaq_f32(sum, a, b)
 #define mt_horner vfmasq_n_f32
-#define mt_above vcmpgtq_f32
-#else
-typedef float float32x4_t __attribute__((vector_size(16)));
-#define mt_fma(a, b, sum) ((a) * (b) + (sum))
-#define mt_horner mt_fma
-#define mt_above(a, b) vcmpneq_n_s32((int32x4_t)((a) > (b)), 0)
-#endif
 #define mt_floats(x) ((float32x4_t)vdupq_n_u32((union { float real; uint32_t bits; }){x}.bits))
 #define mt_lane(x, lane) (x)[lane]
 #define mt_select(is, a, b) ((float32x4_t)vpselq_u32((uint32x4_t)(a), (uint32x4_t)(b), is))
-#define mt_if_above(a, b, chosen, other) mt_select(mt_above(a, b), chosen, other)
-#define mt_max_floats(a, b) mt_if_above(a, b, a, b)
-#define mt_min_floats(a, b) mt_if_above(b, a, a, b)
+#define mt_if_above(a, b, chosen, other) mt_select(vcmpgtq_f32(a, b), chosen, other)
+#define mt_fabs_floats vabsq_f32
 #define mt_div_floats(a, d) mt_quotient(a, mt_min_floats(mt_floats(0x1.e6238ep126f), d))
 #define mt_quartic(x, a, b, c, d, e) \
   mt_horner(mt_horner(mt_horner(mt_horner(mt_floats(a), x, b), x, c), x, d), x, e)
@@ -49,6 +46,16 @@ MT_INLINE float32x4_t mt_exp_floats(float32x4_t x)
   return mt_horner(p, x, 1.0f) * (float32x4_t)((uint32x4_t)step << 23);
 }
 
+/* As the scalar one, but only of positive, normal numbers and NaN. */
+MT_INLINE float32x4_t mt_log_floats(float32x4_t x)
+{
+  const int32x4_t k = ((int32x4_t)x - 0x3f3504f3) >> 23;
+  const float32x4_t m = (float32x4_t)((uint32x4_t)x - ((uint32x4_t)k << 23)) + (x - x);
+  const float32x4_t s = mt_quotient(m - 1, m + 1), z = s * s;
+  const float32x4_t series = mt_horner(mt_horner(mt_floats(0.2987f), z, 0.39978f), z, 0.6666677f);
+  return mt_fma(vcvtq_f32_s32(k), mt_floats(0.6931472f), s * mt_horner(series, z, 2));
+}
+
 /* An odd function x * p / q, which is within 5e-7 of 1 once x * x is past the limit. */
 MT_INLINE float32x4_t mt_odd_floats(float32x4_t x, float32x4_t p, float32x4_t q, float limit)
 {
@@ -69,3 +76,16 @@ MT_INLINE float32x4_t mt_erf_floats(float32x4_t x)
   float32x4_t q = mt_quartic(x * x, 1.795778e-5f, 2.1823e-3f, 0.02492923f, 0.1647014f, 0.6137001f);
   return mt_odd_floats(x, p, mt_horner(q, x * x, 1.0f), 12.7f);
 }
+#else /* Helium has only integers, and the same formulas take single floats. */
+#define float32x4_t float
+#define mt_lanes() 1
+#define mt_each(name, single, x) single(x)
+#define mt_floats(x) (x)
+#define mt_lane(x, lane) (x)
+#define mt_if_above(a, b, chosen, other) ((a) > (b) ? (chosen) : (other))
+#define mt_div_floats(a, d) ((a) / (d))
+#define mt_load(at) (*(at))
+#define mt_store(at, x) (*(at) = (x))
+#define mt_load_some(at, n) mt_load(at)
+#define mt_store_some(at, x, n) mt_store(at, x)
+#endif

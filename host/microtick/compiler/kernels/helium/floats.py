@@ -10,9 +10,13 @@ from microtick.compiler.kernels.helpers import c_helpers
 from microtick.compiler.tensor import Tensor
 from microtick.model import Target
 
+BUILT_LANES = tirx.call_pure_extern("int32", "mt_lanes")
+"""Four, or one where the firmware's flags leave Helium without floats."""
+
 
 def lanes_for(core: Target, tensor: Tensor, count: int) -> int:
-    return 4 if core.vector_bytes and tensor.dtype == "float32" and count >= 4 else 1
+    has_vectors = core.vector_bytes and core.fpu != "none"
+    return 4 if has_vectors and tensor.dtype == "float32" and count >= 4 else 1
 
 
 class Floats:
@@ -29,9 +33,11 @@ class Floats:
     def loop(self, name: str, count: int) -> Iterator[Expr]:
         if self.lanes > 1:
             self.k.require(c_helpers("helium/floats.h"))
-        with self.k.loop(name, -(-count // self.lanes)) as turn:
-            self.left = [count - turn * self.lanes] if count % self.lanes else []
-            yield turn * self.lanes
+        step = BUILT_LANES if self.lanes > 1 else 1
+        turns = tirx.truncdiv(count - 1, step) + 1 if self.lanes > 1 else count
+        with self.k.loop(name, turns) as turn:
+            self.left = [count - turn * step] if count % self.lanes else []
+            yield turn * step
         self.left = []
 
     def repeat(self, name: str, count: int, body: Callable[[Expr], None], group: int) -> None:
