@@ -48,6 +48,11 @@ def test_a_chips_fpu_can_only_be_less_than_its_cores():
     assert m4.with_fpu("double") == m4
 
 
+def test_helium_keeps_its_integers_without_an_fpu():
+    defined = macros(core_named("cortex-m55").with_fpu("none"))
+    assert (defined["__ARM_FEATURE_MVE"], defined.get("__ARM_FP")) == ("1", None)
+
+
 def test_a_vendors_spelling_names_the_same_core():
     found = [core_named(each).name for each in ("Cortex-M0+", "Cortex M4F", "CORTEX_M33")]
     assert found == ["cortex-m0plus", "cortex-m4", "cortex-m33"]

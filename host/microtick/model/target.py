@@ -71,6 +71,8 @@ class Target:
             return self
         if fpu == "single":
             flags = [flag.replace("v5-d16", "v5-sp-d16") for flag in self.flags]
+        elif self.vector_bytes:  # its integers need the FPU's registers, which "soft" forbids
+            flags = [f"{self.flags[0]}+nofp", "-mthumb", "-mfloat-abi=softfp"]
         else:
             flags = [flag for flag in self.flags if not flag.startswith(("-mfpu", "-mfloat"))]
             flags.append("-mfloat-abi=soft")

@@ -182,7 +182,7 @@ class Flash(Table):
     baud: Positive = 115_200
 
 
-def _core(name: str, flags: tuple[str, ...] | None, fpu: Fpu | None = None) -> Target:
+def _core(name: str, flags: tuple[str, ...] | None, fpu: Fpu | None = None, **own: Any) -> Target:
     """A board's own compiler flags describe even a Cortex-M that has another name."""
     try:
         core = core_named(name)
@@ -190,7 +190,8 @@ def _core(name: str, flags: tuple[str, ...] | None, fpu: Fpu | None = None) -> T
         if not flags:
             raise ValueError(f"core: {error}") from error
         core = Target(name, "cortex_m", fpu=fpu or "none")
-    core = core.with_fpu("none" if "-mfloat-abi=soft" in (flags or ()) else fpu or core.fpu)
+    fpu = "none" if "-mfloat-abi=soft" in (flags or ()) else fpu or core.fpu
+    core = replace(core, **own).with_fpu(fpu)
     return core if flags is None else replace(core, flags=flags)
 
 
@@ -235,8 +236,7 @@ class Board(Table):
     @property
     def cpu(self) -> Target:
         """The core, with what this board's file changes."""
-        core = _core(self.core, self.baremetal.flags if self.baremetal else None, self.fpu)
-        core = replace(core, isa=self.isa)
+        core = _core(self.core, self.baremetal and self.baremetal.flags, self.fpu, isa=self.isa)
         if self.clock.address is not None:
             return replace(core, counter="register")
         return replace(core, counter="system") if self.clock.system_timer else core
