@@ -28,7 +28,7 @@ _LONG_TURNS = 2
 _GELU_CUBIC = 0.044715
 _GELUS = {"gelu", "gelu_tanh"}
 _PIECEWISE = {"clip", "hard_sigmoid", "hard_swish", "leaky_relu"}
-_SMOOTH = {"elu", "erf", "exp", "logistic", "softplus", "softsign", "tanh"}
+_SMOOTH = {*_GELUS, "elu", "erf", "exp", "logistic", "softplus", "softsign", "tanh"}
 
 
 def offer(core: Target, node: Node) -> Iterator[Schedule]:
@@ -36,22 +36,18 @@ def offer(core: Target, node: Node) -> Iterator[Schedule]:
     single, vector, count = None, None, output.size
     if isinstance(op, Quantize):
         single = partial(_quantize, op)
-    elif isinstance(op, Softmax) and output.dtype == "float32":
-        single, count = partial(_softmax, op, 1), output.shape[-1] * (op.beta > 0)
-        vector = partial(_as_built, partial(_softmax, op, 4), single)
-    elif isinstance(op, LogSoftmax):
-        vector, count = partial(_as_built, partial(_softmax, op, 4), op.define), output.shape[-1]
-    elif isinstance(op, Function) and op.name in _GELUS:
-        single = partial(_function, op, 1)
-        vector = partial(_as_built, partial(_function, op, 4), single)
+    elif isinstance(op, Softmax | LogSoftmax) and output.dtype == "float32":
+        vector, count = partial(_softmax, op, 4), output.shape[-1] * (getattr(op, "beta", 1) > 0)
+        single = partial(_softmax, op, 1) if isinstance(op, Softmax) else None
     elif isinstance(op, Function) and op.name in _PIECEWISE | _SMOOTH:
         vector = partial(_function, op, 4)
+        single = partial(_function, op, 1) if op.name in _GELUS else None
     elif isinstance(op, Prelu) and op.clamp == Clamp() and node.inputs[0].size == count:
         shape = tuple(dropwhile(lambda extent: extent == 1, node.inputs[1].shape))
         count = math.prod(shape) * (output.shape[-len(shape) :] == shape) if shape else count
         vector = partial(_prelu, count)
     if vector and lanes_for(core, output, count) > 1:
-        yield Schedule("helium-floats", vector)
+        yield Schedule("helium-floats", partial(_as_built, vector, single or op.define))
     if single:
         yield Schedule("unrolled", single)
 

@@ -14,12 +14,8 @@ from microtick.compiler.kernels.schedule import Schedule
 from microtick.model import Pipeline
 
 _FUSED = "#define mt_accumulate mt_multiply_add"
-_APART = f"""/* A product and an addition take this core less time apart than fused. */
-#ifdef __ARM_FEATURE_MVE
-{_FUSED}
-#else
-#define mt_accumulate(a, b, sum) ((sum) + (a) * (b))
-#endif"""
+_APART = """/* A product and an addition take this core less time apart than fused. */
+#define mt_accumulate(a, b, sum) ((sum) + (a) * (b))"""
 
 
 def offer(node: Node) -> Iterator[Schedule]:
@@ -39,4 +35,4 @@ class _CoresArithmetic(Arithmetic):
 @dataclass(frozen=True)
 class _Accumulate:
     def text(self, pipeline: Pipeline) -> str:
-        return _FUSED if pipeline == "dual" else _APART
+        return _FUSED if pipeline in ("dual", "beats") else _APART

@@ -29,7 +29,7 @@ _INPUT, _FILTERS, _OUTPUT, _VALUES_LEFT = "r0", "r1", "r2", "r3"
 _ZERO, _PIXELS_LEFT, _SCALAR, _HALF = "r4", "r5", "r6", "r12"
 _PASSED, _TAPS = "r7", (_PIXELS_LEFT, _SCALAR)  # with a table
 _LOAD_REACH = range(-127, 128)
-_MOST_TAPS_IN_LR = 64
+_MOST_TAPS_IN_LR, _MOST_TAPS_IN_A_TABLE = 64, 1024  # as far as LE and LDR reach
 _WIDE_VECTOR_TIME = 1.65  # of one with 8 values
 
 
@@ -45,8 +45,8 @@ def _write(
     (source,), (target,), window, channels = inputs, outputs, conv.op.window, conv.channels
     rows, columns = window.rows, window.columns
     filters = k.constant("filters", _packed(conv))
-    patch, gathers = Patch(window, channels), channels <= VECTOR_BYTES
-    copier = VectorCopier if gathers else TapTable
+    gathers = channels <= VECTOR_BYTES or window.taps > _MOST_TAPS_IN_A_TABLE
+    patch, copier = Patch(window, channels), VectorCopier if gathers else TapTable
     copy = copier(k, patch, source, 1, conv.input_zero) if window.is_padded else None
     inner_rows, inner_columns = _inner(rows), _inner(columns)
 
@@ -86,11 +86,10 @@ def _inner(axis: Axis) -> range:
 def _is_flat(conv: IntegerConv) -> bool:
     """Whether a vector holds several pixels. Those at the borders then fill only a part of one."""
     rows, columns = conv.op.window.rows, conv.op.window.columns
-    if 8 % conv.channels or columns.stride > 1 or conv.weights.dtype != "int8":
-        return False
     pixels, run = rows.outputs * columns.outputs, len(_inner(columns))
     saved = len(_inner(rows)) * (run - ceil_to(run * conv.channels, 16) // 16)
-    return (pixels - saved) * _WIDE_VECTOR_TIME < pixels
+    suits = 8 % conv.channels == 0 and columns.stride == 1
+    return suits and (pixels - saved) * _WIDE_VECTOR_TIME < pixels
 
 
 def _lanes(conv: IntegerConv) -> int:
