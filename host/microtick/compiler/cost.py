@@ -12,7 +12,7 @@ from microtick.compiler.operators.conv import Conv2D
 from microtick.compiler.operators.fft import products
 from microtick.compiler.operators.spectrum import Fourier, Spectrum
 from microtick.compiler.options import SlowFlash
-from microtick.model import Isa, Target
+from microtick.model import DTYPE_BYTES, Isa, Target
 
 TILE_PIXELS = 4
 """Kernels take up to this many pixels at once."""
@@ -50,6 +50,9 @@ OVERLAPPED_SHARE = 0.95  # of those kernels' time, with loads that overlap
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
 # For a step of eight sums, an output, and along each axis a sum and a register of inputs.
 _WINOGRAD_CYCLES = {"dsp": (16.5, 13, 3, 7.5), "helium": (21, 5, 1.7, 10)}
+# Channels in a block; for a block and its tap, for gathering a tap and a row, and for a pixel.
+_PHASE_CYCLES = {"dsp": (2, 22, 2.15, 0.9, 8, 50), "helium": (4, 10, 0.56, 0.22, 0, 40)}
+_PHASE_CODE_BYTES = 256
 
 # The table, the call, and fetching code that the band before has pushed out of the cache.
 _BAND_CYCLES = 300
@@ -99,6 +102,18 @@ def smlal_cycles(op: Conv2D, pixels: int, channels: int) -> float:
     tile = math.ceil(op.group_channels / channels) * (taps * tap + block)
     tile += taps * (spread + copied * (not op.window.is_pointwise))
     return float(op.groups * reads_in_tiles(op, pixels) * tile)
+
+
+def phase_costs(isa: Isa, op: Conv2D, dtype: str) -> tuple[float, int]:
+    """The cycles and the bytes of flash of one of a transposed layer's convolutions."""
+    channels, block, tap, gathered, row, pixel = _PHASE_CYCLES[isa]
+    blocks, taps = math.ceil(op.group_channels / channels), op.weights[0].size
+    steps = taps * (DTYPE_BYTES[dtype] if isa == "helium" else 1)
+    each = op.groups * (
+        blocks * (block + steps * tap) + steps * gathered + op.window.rows.taps * row
+    )
+    nbytes = op.groups * blocks * channels * taps + _PHASE_CODE_BYTES
+    return op.window.output_pixels * (each + pixel), nbytes
 
 
 def winograd_cycles(

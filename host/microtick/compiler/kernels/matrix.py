@@ -84,6 +84,8 @@ class MatrixKernel(ABC):
     """One way to compute a convolution on one instruction set."""
 
     cycles: float | None = None
+    loop_share = 1.0
+    """Of its inner loop's length. Less leaves more of an instruction cache to the code around."""
     takes_many_tiles = False
     """Whether one product can cover all the whole tiles, which then need no gathering."""
 

@@ -4,7 +4,7 @@ Only one tile of patches exists at a time. Once it is gathered its input is no l
 which lets the output follow the input through the same memory.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ from tvm import tirx
 
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder
 from microtick.compiler.operators.conv import Conv2D
-from microtick.compiler.operators.window import Window
+from microtick.compiler.operators.window import Axis, Window
 
 # A patch of up to this many values is gathered without a loop over its rows.
 _UNROLLED_PATCH = 48
@@ -135,19 +135,23 @@ def unravelled(k: KernelBuilder, index: Expr, shape: Sequence[int]) -> list[Expr
 def gather_patch(
     k: KernelBuilder, patch: Patch, copy: RunCopier, slot: Expr, pixel: tuple[Expr, Expr, Expr]
 ) -> None:
-    """Each way of meeting the left and right borders gets code of its own."""
-    columns, column = patch.window.columns, pixel[2]
-    with ExitStack() as further_right:
-        for outputs, taps in columns.regions():
-            if isinstance(column, int):
-                if column in outputs:
-                    _gather_rows(k, patch, copy, slot, pixel, taps)
-            elif outputs.stop == columns.outputs:
-                _gather_rows(k, patch, copy, slot, pixel, taps)
+    for taps in each_region(k, patch.window.columns, pixel[2]):
+        _gather_rows(k, patch, copy, slot, pixel, taps)
+
+
+def each_region(k: KernelBuilder, axis: Axis, output: Expr) -> Iterator[range]:
+    """Each way of meeting the borders gets code of its own. Gives the taps that are inside."""
+    with ExitStack() as further:
+        for outputs, taps in axis.regions():
+            if isinstance(output, int):
+                if output in outputs:
+                    yield taps
+            elif outputs.stop == axis.outputs:
+                yield taps
             else:
-                with k.when(column < outputs.stop):
-                    _gather_rows(k, patch, copy, slot, pixel, taps)
-                further_right.enter_context(k.otherwise())
+                with k.when(output < outputs.stop):
+                    yield taps
+                further.enter_context(k.otherwise())
 
 
 def _gather_rows(

@@ -1,6 +1,6 @@
 """The choice of a matrix kernel, for a convolution and for the products inside other layers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -27,15 +27,12 @@ from microtick.model import Array, Target
 
 _INTEGER_KERNELS = {"helium": helium.kernels, "dsp": dsp.kernels, "thumb1": thumb1.kernels}
 
-Kernels = Callable[[Target, Arithmetic | None], list[MatrixKernel]]
 
-
-def offer(core: Target, node: Node, kernels_of: Kernels | None = None) -> Iterator[Schedule]:
-    kernels_of = kernels_of or matrix_kernels
-    kernels = kernels_of(core, Arithmetic.of(node))
-    if kernels and (twin := _two_pixels_as_channels(kernels[0].op)):
+def offer(core: Target, node: Node, lavish: bool = False) -> Iterator[Schedule]:
+    kernels = matrix_kernels(core, Arithmetic.of(node), lavish)
+    if kernels and not lavish and (twin := twin_of(kernels[0].op)):
         room = kernels[0].pixels * kernels[0].patch.size  # so that it takes no more scratch
-        twins = kernels_of(core, Arithmetic.of(replace(node, op=twin)))
+        twins = matrix_kernels(core, Arithmetic.of(replace(node, op=twin)))
         fitting = (t for t in twins if t.pixels > 1 and t.pixels * t.patch.size <= room)
         if first := next(fitting, None):
             first.name, kernels = f"{first.name}-twin", [first, *kernels]
@@ -44,7 +41,7 @@ def offer(core: Target, node: Node, kernels_of: Kernels | None = None) -> Iterat
         yield Schedule(kernel.name, kernel.write, kernel.cycles, reads)
 
 
-def _two_pixels_as_channels(op: Conv2D) -> Conv2D | None:
+def twin_of(op: Conv2D) -> Conv2D | None:
     """A single filter as two, a stride apart in a wider patch. The output's bytes are the same."""
     columns, stride = op.window.columns, op.window.columns.stride
     overlap = columns.taps >= 3 * stride and columns.dilation == 1
@@ -58,10 +55,17 @@ def _two_pixels_as_channels(op: Conv2D) -> Conv2D | None:
     return replace(op, window=window, weights=np.vstack(shifted), bias=np.tile(op.bias, 2))
 
 
-def matrix_kernels(core: Target, arithmetic: Arithmetic | None) -> list[MatrixKernel]:
-    """Those of the most capable instruction set that has any, best first."""
+def matrix_kernels(
+    core: Target, arithmetic: Arithmetic | None, lavish: bool = False
+) -> list[MatrixKernel]:
+    """Those of the most capable instruction set that has any, best first. Or the lavish ones."""
     if not arithmetic or arithmetic.op.is_depthwise:
         return []
+    if lavish:
+        if core.isa != "dsp" or not (conv := arithmetic.integer):
+            return []
+        overlapped = dsp.overlapped(conv.in_fewest_bits()) if core.pipeline == "single" else ()
+        return [*overlapped, *triples.kernels(conv, core.pipeline)]
     if arithmetic.integer:
         conv = arithmetic.integer.in_fewest_bits()
         arithmetic = replace(arithmetic, integer=conv)
@@ -72,15 +76,6 @@ def matrix_kernels(core: Target, arithmetic: Arithmetic | None) -> list[MatrixKe
         routines = fpu.kernels(arithmetic, has_vectors=bool(core.vector_bytes))
         return [*routines, *portable.kernels(arithmetic)]
     return routine.kernels(arithmetic.on(core))
-
-
-def lavish_kernels(core: Target, arithmetic: Arithmetic | None) -> list[MatrixKernel]:
-    """These spend memory to save time."""
-    conv = arithmetic.integer if arithmetic else None
-    if core.isa != "dsp" or not conv or conv.op.is_depthwise:
-        return []
-    overlapped = dsp.overlapped(conv.in_fewest_bits()) if core.pipeline == "single" else ()
-    return [*overlapped, *triples.kernels(conv, core.pipeline)]
 
 
 def inner_conv(op: Conv2D, source: Tensor, target: Tensor) -> Arithmetic | None:

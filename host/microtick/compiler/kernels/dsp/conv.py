@@ -55,13 +55,15 @@ def kernels(conv: IntegerConv) -> Iterator["_DspKernel"]:
 
 def overlapped(conv: IntegerConv) -> Iterator[MatrixKernel]:
     """With more and longer instructions, which gain only on an M4 that has its weights in RAM."""
-    best = {each.pixels: each for each in reversed([*kernels(conv)])}
-    for kernel in reversed(best.values()):
+    usual = [*kernels(conv)]
+    # Fewer pixels gain only where two channels share an unpacking.
+    usual = [each for each in usual if each.filters.is_folded or each is usual[0]]
+    for kernel in {each.pixels: each for each in reversed(usual)}.values():  # the best of each
         if kernel.cycles:
             # Without a ReLU, requantising a tile takes more of the instruction cache.
             is_tight = kernel.pixels > 1 and not conv.is_rectified
-            unroll = kernel.tile.unroll * (3 if is_tight else 4) // 4
-            kernel.tile = replace(kernel.tile, unroll=unroll, overlaps_loads=True)
+            kernel.loop_share -= (is_tight and kernel.filters.steps > kernel.tile.unroll) / 4
+            kernel.tile = replace(kernel.tile, overlaps_loads=True)
             kernel.name += "-overlapped"
             kernel.cycles *= cost.OVERLAPPED_SHARE
             yield kernel
@@ -137,7 +139,7 @@ def _in_patch_order(conv: IntegerConv, patch: Patch, weights: Array, *, is_direc
 class _DspKernel(MatrixKernel):
     def __init__(self, name: str, filters: FilterBlocks, tile: Tile, *, is_direct: bool) -> None:
         super().__init__(name, filters.conv.op, filters.conv, tile.pixels)
-        self.conv, self._filters = filters.conv, filters
+        self.conv, self.filters = filters.conv, filters
         self.tile, self._is_direct = tile, is_direct
 
     @property
@@ -147,7 +149,7 @@ class _DspKernel(MatrixKernel):
 
     @property
     def needs_totals(self) -> bool:
-        return self._filters.needs_totals
+        return self.filters.needs_totals
 
     @property
     def overread_bytes(self) -> int:
@@ -155,18 +157,18 @@ class _DspKernel(MatrixKernel):
 
     def gatherer(self, k: KernelBuilder, source: Buffer) -> Gatherer:
         k.require(c_helpers("dsp/intrinsics.h"))
-        patches = k.scratch("patches", (self._filters.steps, self.pixels), "int32")
+        patches = k.scratch("patches", (self.filters.steps, self.pixels), "int32")
         return Gatherer(patches, partial(self._widen_run, k, source, patches))
 
     def multiplier(self, k: KernelBuilder, computed: ComputedFilters | None) -> Multiplier:
-        filters = self._filters
+        filters, unroll = self.filters, int(self.tile.unroll * self.loop_share)
         packed = filters.packed()
         is_weight = np.isin(np.arange(packed.shape[1]), filters.weight_words)
         packed, weights = set_apart(k, self.conv, packed, is_weight)
         arguments = routine_arguments(k, self.conv, packed, computed, self._layout)
 
         def multiply(product: Product) -> None:
-            routine = Matmul(filters, replace(self.tile, pixels=product.pixels))
+            routine = Matmul(filters, replace(self.tile, pixels=product.pixels, unroll=unroll))
             k.call(routine.define(k), *arguments(product), *weights(product))
 
         return multiply
@@ -175,7 +177,7 @@ class _DspKernel(MatrixKernel):
         # Counted from 1, the taps sort after the zeros that fill up the steps.
         taps = np.arange(1, self.patch.size + 1)[None]
         placed = _in_patch_order(self.conv, self.patch, taps, is_direct=self.is_direct)
-        return self._filters.layout(np.argsort(placed, axis=None)[-self.patch.size :])
+        return self.filters.layout(np.argsort(placed, axis=None)[-self.patch.size :])
 
     def _widen_run(
         self,

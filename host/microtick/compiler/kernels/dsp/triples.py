@@ -30,7 +30,6 @@ _PIXELS, _CHANNELS, _BITS = 3, 4, 21
 _HALF = 1 << (_BITS - 1)
 # The top field is parted by the high word alone, which sees the middle one in steps of this.
 _MARGIN = 1 << (32 - _BITS)
-_SPREAD_AT_ONCE = 2
 
 
 def kernels(conv: IntegerConv, pipeline: Pipeline) -> Iterator[MatrixKernel]:
@@ -94,11 +93,8 @@ class _TripleKernel(PortableKernel):
                 for i, (p, q, r) in enumerate(values):
                     pairs[first + i, 0], pairs[first + i, 1] = p + q * 2**_BITS, q + r * 2**_BITS
 
-            turns, rest = divmod(taps, _SPREAD_AT_ONCE)
-            k.repeat_in_groups(
-                "tap", turns, lambda i: spread(i * _SPREAD_AT_ONCE, _SPREAD_AT_ONCE), group=2
-            )
-            spread(taps - rest, rest)
+            k.repeat_in_groups("tap", taps // 2, lambda pair: spread(2 * pair, 2), group=2)
+            spread(taps - taps % 2, taps % 2)
             routine = _TripleMatmul(self._filters, replace(self._tile, pixels=product.pixels))
             k.call(routine.define(k), pairs.address(), *arguments(product)[1:])
 
