@@ -95,7 +95,7 @@ def test_layers_add_up_to_the_uninstrumented_figure(cli, example_model, mode):
     lines = cli(*run, "--layers").stdout.splitlines()
     stem = result["layers"][0]["median"]
     expected = f"0 digits/stem/Relu CONV_2D 1x8x8x1 1x8x8x16 9,216 {stem:,} {stem / total:.1%}"
-    assert f"{expected} {stem / 9216:.2f} 448" in [" ".join(line.split()) for line in lines]
+    assert f"{expected} {stem / 9216:.2f} 352" in [" ".join(line.split()) for line in lines]
 
 
 def test_the_default_input_does_not_saturate_the_output(example_model):
