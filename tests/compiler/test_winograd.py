@@ -16,6 +16,7 @@ from microtick.compiler.frontends import import_model
 from microtick.compiler.kernels import winograd
 from microtick.compiler.pipeline import compile_graph
 from microtick.compiler.source import read_model
+from microtick.model.cores import core_named
 from modelkit.networks import Network
 from modelkit.oracle import assert_same, oracle_outputs, varied_samples
 from modelkit.running import run_models
@@ -27,7 +28,7 @@ SIZES = "-4x4", "-2x4", "-1x4", "-2x2", "-1x2", "winograd"
 
 def forms(path, isa):
     node = import_model(read_model(path), SPEED).nodes[-1]
-    return [schedule.name for schedule in winograd.offer(isa, node)]
+    return [schedule.name for schedule in winograd.offer(TARGETS[isa], node)]
 
 
 @pytest.fixture
@@ -138,6 +139,16 @@ def test_helium_takes_it_only_where_it_makes_up_for_narrower_products(tmp_path):
         return compile_model(path, replace(SPEED, target=TARGETS["helium"])).layers[0].kernel
 
     assert (kernel(16), kernel(64)) == ("helium-3", "helium-winograd-4x4")
+
+
+@pytest.mark.parametrize(("size", "depth", "filters"), [(15, 64, 32), (16, 128, 24), (8, 192, 16)])
+def test_the_m55_leaves_it_where_tiles_miss_the_cache(size, depth, filters, tmp_path):
+    """It would be 4 to 14% slower on the N657, and is over 30% faster on the RA8D1."""
+    n, path = Network(), tmp_path / "case.tflite"
+    path.write_bytes(n.finish(n.convolution(n.input([1, size, size, depth]), filters)))
+    options = (replace(SPEED, target=core_named(core)) for core in ("cortex-m55", "cortex-m85"))
+    kernels = [compile_model(path, each).layers[0].kernel for each in options]
+    assert kernels == ["helium-3", "helium-winograd-4x4"]
 
 
 def test_a_chain_of_single_rows_takes_it(tmp_path):

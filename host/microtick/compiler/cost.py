@@ -49,7 +49,7 @@ _SMLAL_CYCLES = 9.4, 175, 7.5, 7
 OVERLAPPED_SHARE = 0.95  # of those kernels' time, with loads that overlap
 _BLOCK_CYCLES, _CHANNEL_CYCLES, _OUTPUT_CYCLES, _GATHERED_VALUE_CYCLES = 16, 14, 5, 0.6
 # For a step of eight sums, an output, and along each axis a sum and a register of inputs.
-_WINOGRAD_CYCLES = {"dsp": (16.5, 13, 3, 7.5), "helium": (21, 5, 1.7, 10)}
+_WINOGRAD_CYCLES = {"dsp": (16.5, 13, 3, 7.5), "helium": (21, 5, 1.7, 13)}
 # Channels in a block; for a block and its tap, for gathering a tap and a row, and for a pixel.
 _PHASE_CYCLES = {"dsp": (2, 22, 2.15, 0.9, 8, 50), "helium": (4, 10, 0.56, 0.22, 0, 40)}
 _PHASE_CODE_BYTES = 256
@@ -117,12 +117,14 @@ def phase_costs(isa: Isa, op: Conv2D, dtype: str) -> tuple[float, int]:
 
 
 def winograd_cycles(
-    isa: Isa, filters: int, axes: int, sums: int, steps: int, outputs: int
+    core: Target, filters: int, axes: int, sums: int, steps: int, outputs: int
 ) -> float:
     """For a tile whose `sums`, of so many steps each, give its `outputs`."""
-    step, output, back, forward = _WINOGRAD_CYCLES[isa]
+    step, output, back, forward = _WINOGRAD_CYCLES[core.isa]
     per_filter = sums * (steps * step / 8 + axes * back) + outputs * output
-    return filters * per_filter + sums * steps * axes * forward
+    # From 32 channels to 128, the weights push ever more of Helium's tiles out of the data cache.
+    missed = min(max(steps - 4, 0) / 12, 1) if core.vector_bytes and not core.prefetches_many else 0
+    return (filters * per_filter + sums * steps * axes * forward) * (1 + missed / 3)
 
 
 def banding_cycles(core: Target, node: Node, bands: Sequence[Node], slid_bytes: int) -> float:

@@ -9,10 +9,10 @@ _RISC_V = re.compile(r"rv32([ie]m?a?f?d?|g)(c?v?)((?:_[zx][a-z0-9]+)*)")
 
 
 def _mainline(
-    name: str, isa: Isa, fpu: Fpu, unit: str = "", pipeline: Pipeline = "single", gcc: str = ""
+    name: str, isa: Isa, fpu: Fpu, unit: str = "", pipeline: Pipeline = "single"
 ) -> Target:
     abi = f"-mfloat-abi={'soft' if fpu == 'none' else 'hard'}"
-    flags = (f"-mcpu={gcc or name}", "-mthumb", *([f"-mfpu={unit}"] if unit else []), abi)
+    flags = (f"-mcpu={name}", "-mthumb", *([f"-mfpu={unit}"] if unit else []), abi)
     return Target(name, "cortex_m", isa, fpu, pipeline, flags=flags)
 
 
@@ -48,10 +48,10 @@ CORES = (
     _mainline("cortex-m7", "dsp", "double", "fpv5-d16", "dual"),
     _mainline("cortex-m33", "dsp", "single", "fpv5-sp-d16", "delayed"),
     _mainline("cortex-m35p", "dsp", "single", "fpv5-sp-d16", "delayed"),
-    _mainline("cortex-m55", "helium", "double", pipeline="beats"),
+    _M55 := _mainline("cortex-m55", "helium", "double", pipeline="beats"),
     # GCC 12 knows neither of these, and both run the M55's code.
-    _mainline("cortex-m52", "helium", "double", pipeline="beats", gcc="cortex-m55"),
-    _mainline("cortex-m85", "helium", "double", pipeline="beats", gcc="cortex-m55"),
+    replace(_M55, name="cortex-m52"),
+    replace(_M55, name="cortex-m85", prefetches_many=True),
     _risc_v("rv32imac_zba_zbb_zbs", "hazard3"),
     _risc_v("rv32imc", "esp32c3"),
 )

@@ -39,6 +39,8 @@ class Target:
     """How many an ordinary instruction can compute in."""
     extensions: tuple[str, ...] = ()
     """Of RISC-V, such as "m" and "zbb"."""
+    prefetches_many: bool = False
+    """Whether its data prefetcher follows more than one stream."""
     flags: tuple[str, ...] = field(default=(), repr=False)
     """For GCC, wherever Zephyr does not choose them."""
     counter: Literal["core", "register", "system"] = field(default="core", repr=False)

@@ -59,7 +59,7 @@ _SHARED_OFFERS = (
 
 def lavish_schedules(node: Node, core: Target) -> list[Schedule]:
     """These spend memory to save time. The fastest comes first."""
-    found = [*(pixel_pairs.offer(node) if core.isa == "thumb1" else winograd.offer(core.isa, node))]
+    found = [*(pixel_pairs.offer(node) if core.isa == "thumb1" else winograd.offer(core, node))]
     found += [*products.offer(core, node, lavish=True), *transposed.offer(core, node, lavish=True)]
     return sorted(found, key=lambda schedule: schedule.cycles or 0)
 

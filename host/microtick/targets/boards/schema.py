@@ -236,7 +236,8 @@ class Board(Table):
     @property
     def cpu(self) -> Target:
         """The core, with what this board's file changes."""
-        core = _core(self.core, self.baremetal and self.baremetal.flags, self.fpu, isa=self.isa)
+        flags = self.baremetal.flags if self.baremetal else None
+        core = _core(self.core, flags, self.fpu, isa=self.isa)
         if self.clock.address is not None:
             return replace(core, counter="register")
         return replace(core, counter="system") if self.clock.system_timer else core

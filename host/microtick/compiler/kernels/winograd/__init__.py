@@ -22,14 +22,15 @@ from microtick.compiler.kernels.schedule import Schedule
 from microtick.compiler.kernels.winograd.helium import HeliumRoutine
 from microtick.compiler.kernels.winograd.routine import WinogradRoutine
 from microtick.compiler.kernels.winograd.tiles import Tiling
-from microtick.model import Array, Isa
+from microtick.model import Array, Target
 
 _New = Callable[[], WinogradRoutine]
 _ROUTINES = {"dsp": WinogradRoutine, "helium": HeliumRoutine}
 
 
-def offer(isa: Isa, node: Node) -> list[Schedule]:
-    if not (kind := _ROUTINES.get(isa)) or not (conv := IntegerConv.of(node)) or conv.op.groups > 1:
+def offer(core: Target, node: Node) -> list[Schedule]:
+    kind = _ROUTINES.get(core.isa)
+    if not kind or not (conv := IntegerConv.of(node)) or conv.op.groups > 1:
         return []
     steps = ceil_to(conv.op.input_channels, len(kind.channel_order)) // (2 * kind.lanes)
     found, plain = list[Schedule](), None
@@ -38,7 +39,7 @@ def offer(isa: Isa, node: Node) -> list[Schedule]:
         if _fits(conv, t) and (plain := plain or Requantizer.cheapest(conv)):
             size, axes = (t.rows.outputs, t.columns.outputs), 2 - points.count(1)
             counts = ceil_to(conv.channels, t.block), axes, t.positions, t.steps, math.prod(size)
-            cycles = t.groups * tiles * winograd_cycles(isa, *counts)
+            cycles = t.groups * tiles * winograd_cycles(core, *counts)
             name = "{}-winograd-{}x{}{}".format(kind.prefix, *size, "-lean" * (tiles == 2))
             write = partial(_write, partial(kind, plain, t))
             found.append(Schedule(name.removesuffix("-2x2"), write, cycles, t.groups))
