@@ -14,7 +14,10 @@ from microtick.compiler import CompileOptions, compile_model
 from microtick.compiler.kernels.transposed import _ways
 from microtick.compiler.operators.window import Axis
 from modelkit.networks import NO_ACTIVATION, RELU, SAME, VALID, Network
+from modelkit.onnx_quantized import QdqNetwork
+from modelkit.oracle import assert_same, varied_samples
 from modelkit.products import transposed_convolution
+from modelkit.running import run_models
 from modelkit.targets import TARGETS
 
 
@@ -86,3 +89,27 @@ def test_a_log_that_names_a_kernel_without_merging_still_gets_it(tmp_path):
     assert usual.kernel == "smlad-4x2-loop64-merged"
     options = CompileOptions(TARGETS["dsp"], kernels=((usual.signature, "smlad-4x2-loop64"),))
     assert compile_model(path, options).layers[0].kernel == "smlad-4x2-loop64"
+
+
+@pytest.mark.parametrize("isa", ["dsp", "helium"])
+def test_merged_groups_with_uneven_padding_give_what_plain_c_does(isa, tmp_path):
+    paths = []
+    for seed in range(SEEDS // 2):
+        n = QdqNetwork([seed, len(isa)])
+        groups, source = n.integer(2, 3), [1, 12, n.integer(4, 6), n.integer(5, 8)]
+        weights = n.weights(12, n.integer(1, 2), n.integer(3, 4), n.integer(3, 5))
+        fields = {"pads": [n.integer(0, 2) for _ in range(4)], "output_padding": [seed % 2, 1]}
+        stored = n.apply("DequantizeLinear", np.int8(np.clip(weights * 200, -127, 127)), 0.004)
+        y = n.apply(
+            "ConvTranspose", n.taken(source), stored, group=groups, strides=[2, 2], **fields
+        )
+        paths.append(tmp_path / f"case_{seed}.onnx")
+        paths[-1].write_bytes(n.finish(n.given(y)))
+    fast, plain = (
+        [compile_model(path, CompileOptions(TARGETS[each])) for path in paths]
+        for each in (isa, "portable")
+    )
+    assert any("-merged" in layer.kernel for model in fast for layer in model.layers)
+    runs = ([(m, varied_samples(m.inputs, 4)) for m in models] for models in (fast, plain))
+    for actual, wanted in zip(*(run_models(each, tmp_path) for each in runs), strict=True):
+        assert_same(actual, wanted)
