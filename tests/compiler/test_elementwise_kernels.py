@@ -19,11 +19,11 @@ VECTOR_BUILDS = [("helium", []), ("helium", ["-mcpu=cortex-m55+nomve.fp"])]
 each_isa = pytest.mark.parametrize("isa", EXACT)
 
 
-def run(n, outputs, sample, isa, folder, flags=()):
+def run(n, outputs, sample, isa, folder, flags=(), compiler=None):
     path = folder / "elementwise.tflite"
     path.write_bytes(n.finish(outputs))
     model = compile_model(path, CompileOptions(TARGETS[isa]))
-    [results] = run_models([(model, [sample])], folder, flags)
+    [results] = run_models([(model, [sample])], folder, flags, compiler)
     return model, results, path.read_bytes()
 
 
@@ -108,7 +108,8 @@ def test_inline_functions_are_within_a_millionth(isa, flags, tmp_path):
             assert np.isnan(got[-1])
 
 
-def test_vectors_of_floats_treat_special_values_as_single_floats_do(tmp_path):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_vectors_of_floats_treat_special_values_as_single_floats_do(compiler, tmp_path):
     """Rows of softmax end within a vector, and some have a mask, a NaN or an infinity."""
     specials = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 89, -104, 0, -0.0]
     x = np.random.default_rng(0).normal(0, 3, (len(specials) + 2, 7)).astype(np.float32)
@@ -121,7 +122,7 @@ def test_vectors_of_floats_treat_special_values_as_single_floats_do(tmp_path):
         outputs = [n.apply(name, [source], n.like(source)) for name in names]
         outputs += [n.apply("LEAKY_RELU", [source], n.like(source), "LeakyRelu", alpha=0.1)]
         outputs += [n.apply("SOFTMAX", [source], n.like(source), "Softmax", beta=0.5)]
-        model, [results[isa]], _ = run(n, outputs, [x], isa, tmp_path)
+        model, [results[isa]], _ = run(n, outputs, [x], isa, tmp_path, (), compiler)
     assert {layer.kernel for layer in model.layers} == {"helium-floats"}
     np.testing.assert_allclose(results["helium"], results["dsp"], 2e-6, 2e-6)
 

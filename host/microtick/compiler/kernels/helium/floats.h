@@ -12,7 +12,12 @@
 #define mt_floats(x) ((float32x4_t)vdupq_n_u32((union { float real; uint32_t bits; }){x}.bits))
 #define mt_lane(x, lane) (x)[lane]
 #define mt_select(is, a, b) ((float32x4_t)vpselq_u32((uint32x4_t)(a), (uint32x4_t)(b), is))
-#define mt_if_above(a, b, chosen, other) mt_select(vcmpgtq_f32(a, b), chosen, other)
+#ifdef __clang__ /* It would compare a constant a as b < a, which Helium takes for true of a NaN. */
+#define mt_hidden(a) __extension__({ float32x4_t hidden = a; __asm__("" : "+w"(hidden)); hidden; })
+#else
+#define mt_hidden(a) a
+#endif
+#define mt_if_above(a, b, chosen, other) mt_select(vcmpgtq_f32(mt_hidden(a), b), chosen, other)
 #define mt_fabs_floats vabsq_f32
 #define mt_div_floats(a, d) mt_quotient(a, mt_min_floats(mt_floats(0x1.e6238ep126f), d))
 #define mt_quartic(x, a, b, c, d, e) \
