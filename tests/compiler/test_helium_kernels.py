@@ -106,6 +106,31 @@ def test_depthwise_sums_of_halfwords_do_not_overflow(tmp_path):
     check(random, outputs, tmp_path)
 
 
+def test_neighbours_share_a_patch_of_one_channel(tmp_path):
+    """Alone and before a pool, with and without padding, and with a tile that is left over."""
+    random, outputs = RandomModel(2), []
+    writer = random.writer
+    for rows, width, filters, padding, pool in [
+        (3, 8, 5, SAME, 0),
+        (1, 16, 8, VALID, 0),
+        (4, 10, 70, SAME, 0),
+        (3, 12, 16, VALID, 2),
+        (3, 8, 3, SAME, 4),
+        (3, 12, 4, SAME, 3),
+    ]:
+        x, fields = random.input((2, 7, width, 1)), {"padding": padding, "strideH": 1, "strideW": 1}
+        size = (2, 7, width) if padding == SAME else (2, 8 - rows, width - 2)
+        shape = filters, rows, 3, 1
+        y = random._weighted("CONV_2D", "Conv2DOptions", x, shape, 0, size, fields, 0.0)
+        if pool:
+            x, y = y, random._like(y, (2, size[1] // 2, size[2] // pool, filters))
+            fields = {"filterHeight": 2, "filterWidth": pool, "strideH": 2, "strideW": pool}
+            writer.operator("MAX_POOL_2D", [x], [y], "Pool2DOptions", padding=VALID, **fields)
+        outputs.append(y)
+    routines = check(random, outputs, tmp_path, keeps_dead_channels=True).files["corners_kernels.h"]
+    assert sorted(map(int, re.findall(r"/\* 3 x (\d+) val", routines))) == [4, 9, 12, 12, 12, 16]
+
+
 def test_float_cells_end_within_a_vector(tmp_path):
     n, outputs = OnnxNetwork(), []
     for name, gates, fields in [

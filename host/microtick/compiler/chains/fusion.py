@@ -145,7 +145,13 @@ def _write_pooled(
     """The convolution's pixels are made window by window, and pooled when a tile ends with one."""
     (source,), (target,), pool = inputs, outputs, op.follower.op
     assert isinstance(pool, Pool2D)
-    window, tile, channels = pool.window, kernel.pixels, kernel.op.output_channels
+    window, columns, depth = pool.window, pool.window.columns, kernel.op.output_channels
+    if columns.taps % 2 == columns.stride % 2 == 0 and hasattr(kernel, "in_pairs"):
+        kernel = kernel.in_pairs()
+    tile, channels = kernel.pixels, kernel.op.output_channels
+    if channels > depth:
+        halved = replace(columns, taps=columns.taps // 2, stride=columns.stride // 2)
+        window = replace(window, columns=halved)
     held = math.lcm(tile, window.taps)
     middle = k.value(replace(op.conv.outputs[0], shape=(held, channels)))
     tiles = kernel.tiles(k, Place(source))
@@ -155,9 +161,9 @@ def _write_pooled(
 
     def pool_held(pixels: int, first_output: Expr) -> None:
         count = pixels // window.taps
-        each = Window(count, Axis.unit(1), Axis.valid(window.taps, window.taps))
-        result = target.part((count, 1, 1, channels), first_output * channels)
-        made = middle.part((count, 1, window.taps, channels))
+        each = Window(count, Axis.unit(1), Axis.valid(pool.window.taps, pool.window.taps))
+        result = target.part((count, 1, 1, depth), first_output * depth)
+        made = middle.part((count, 1, pool.window.taps, depth))
         _run(k, core, replace(pool, window=each), [made], result)
 
     def gather(slot: Expr, n: Expr, y: Expr, x: Expr, wy: Expr, wx: Expr) -> None:

@@ -8,6 +8,7 @@ An int4 vector holds two channels. One shift gives the first, and one 16 times t
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from tvm import tirx
@@ -32,6 +33,7 @@ from microtick.compiler.kernels.packing import (
     routine_parameters,
 )
 from microtick.compiler.kernels.shared_weights import WeightStream, set_apart
+from microtick.compiler.operators.conv import Conv2D
 from microtick.model import Array
 
 _FILTERS, _OUTPUT, _CHANNELS_LEFT, _SCALAR = "r1", "r9", "r11", "r12"
@@ -56,12 +58,29 @@ def kernels(conv: IntegerConv) -> Iterator[MatrixKernel]:
 
 
 class _HeliumKernel(MatrixKernel):
-    def __init__(self, conv: IntegerConv, pixels: int) -> None:
-        super().__init__(f"helium-{pixels}", conv.op, conv, pixels)
+    def __init__(self, conv: IntegerConv, pixels: int, pairs: Conv2D | None = None) -> None:
+        super().__init__(f"helium-{pixels}", pairs or conv.op, conv, pixels)
         self.conv = conv
         # A routine has one argument to spare.
-        is_spare = not (conv.has_offsets or conv.op.shares_weights)
-        self.takes_many_tiles = self.is_direct and is_spare and pixels > 1
+        self._is_spare = not (conv.has_offsets or conv.op.shares_weights)
+        self.takes_many_tiles = self.is_direct and self._is_spare and pixels > 1
+
+    def in_pairs(self) -> MatrixKernel:
+        """Where rows of three bytes become words. The second pixel reads their patch a byte on."""
+        conv, op, columns = self.conv, self.op, self.op.window.columns
+        shape = columns.taps, op.input_channels, conv.value_bytes, columns.stride, columns.dilation
+        suits = (
+            shape == (3, 1, 1, 1, 1) and self._size <= 12 and self.pixels == 3 and self._is_spare
+        )
+        if not suits or columns.outputs % 2 or columns.outputs < 6:
+            return self
+        wider = replace(columns, outputs=columns.outputs // 2, taps=4, stride=2)
+        weights = np.pad(conv.weights.reshape(op.weights.shape), [(0, 0), (0, 0), (0, 1), (0, 0)])
+        pairs = replace(op, window=replace(op.window, columns=wider), weights=weights.repeat(2, 0))
+        return _HeliumKernel(replace(conv, weights=weights.reshape(len(weights), -1)), 3, pairs)
+
+    def write(self, k: KernelBuilder, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        MatrixKernel.write(self.in_pairs(), k, inputs, outputs)
 
     @property
     def _size(self) -> int:
@@ -143,13 +162,15 @@ class _HeliumKernel(MatrixKernel):
         channels, width = conv.op.group_channels, conv.output_bytes
         results, pitch = _RESULTS[:pixels], self.patch_pitch * conv.value_bytes
         counts_tiles = self.takes_many_tiles and pixels == self.pixels
-        if fourth := code.new_slot() if conv.has_offsets or counts_tiles else "":
+        if is_paired := self.op is not conv.op:
+            code("mov", "r3", 2)
+        if fourth := code.new_slot() if conv.has_offsets or counts_tiles or is_paired else "":
             code("str", "r3", fourth)
         weights = WeightStream(code, conv, _FILTERS)
         for pixel in range(pixels):
             code.add(_PATCHES[pixel], "r0", pixel * pitch + VECTOR_BYTES * (not is_looped))
         code("mov", _OUTPUT, "r2")
-        if counts_tiles:
+        if counts_tiles or is_paired:
             code("str", _FILTERS, code.new_slot())
             code.place(next_tile := code.new_label())
         free, held = self._hold_values(code, pixels)
@@ -168,18 +189,19 @@ class _HeliumKernel(MatrixKernel):
             base = None
             for pixel, result in enumerate(results):
                 # A narrowing store needs a low register, and reaches 127 bytes from it.
-                offset = pixel * conv.channels * width
+                offset = pixel * self.op.output_channels * width
                 if base is None or offset - base > 127:
                     base = offset
                     code.add("r0", _OUTPUT, base)
                 operation = "vstrb.32" if width == 1 else "vstrh.32"
                 store(code, operation, result, f"[r0, #{offset - base}]", lanes=ragged)
             code.add(_OUTPUT, _OUTPUT, _LANES * width)
-        if counts_tiles:
+        if counts_tiles or is_paired:
+            advance, done = (1, 1) if is_paired else (pixels * pitch, pixels)
             code("ldrd", "r0", _FILTERS, fourth)
             for pointer in _PATCHES[:pixels]:
-                code.add(pointer, pointer, pixels * pitch)
-            code.add(_OUTPUT, _OUTPUT, (pixels * conv.channels - ceil_to(channels, _LANES)) * width)
+                code.add(pointer, pointer, advance)
+            code.add(_OUTPUT, _OUTPUT, (done * conv.channels - ceil_to(channels, _LANES)) * width)
             code("subs", "r0", "r0", 1)
             code("str", "r0", fourth)
             code("bne", f"{next_tile}b")

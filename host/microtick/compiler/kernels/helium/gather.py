@@ -6,6 +6,7 @@ from tvm import tirx
 from microtick.compiler.builder import Buffer, Expr, KernelBuilder, cast, ceil_to
 from microtick.compiler.kernels.helpers import c_helpers
 from microtick.compiler.kernels.patches import Patch
+from microtick.compiler.operators.view import copy_run
 from microtick.model import DTYPE_BYTES
 
 VECTOR_BYTES = 16
@@ -13,14 +14,19 @@ _VECTORS_PER_TURN = 8
 
 
 class VectorCopier:
-    """A `RunCopier`. Each part of a run spills over its end, where the next part then goes."""
+    """A `RunCopier`. Each part of a run spills over its end, where the next part then goes.
+
+    One channel's runs of a word are stored exactly, which leaves room for pairs of pixels.
+    """
 
     def __init__(
         self, k: KernelBuilder, patch: Patch, source: Buffer, pixels: int, padding: int
     ) -> None:
         self._k, self._patch, self._source, self._padding = k, patch, source, padding
         self._lanes = VECTOR_BYTES // DTYPE_BYTES[source.dtype]
-        self.patches = k.scratch("patches", (pixels * patch.size + self._lanes,), source.dtype)
+        self._in_words = patch.run_length * DTYPE_BYTES[source.dtype] == 4 and patch.channels == 1
+        spare = -patch.size % self._lanes + 1 if self._in_words else self._lanes
+        self.patches = k.scratch("patches", (pixels * patch.size + spare,), source.dtype)
         k.require(c_helpers("helium/intrinsics.h"))
         k.overreads(source, VECTOR_BYTES - 1)
 
@@ -39,6 +45,12 @@ class VectorCopier:
 
             k.repeat_in_groups("i", len(part[:: self._lanes]), vector, group=_VECTORS_PER_TURN)
 
+        if self._in_words:
+            for index in (index for index in range(length) if index not in inside):
+                self.patches[first + index] = self._padding
+            skip = inside.start
+            copy_run(k, self.patches, first + skip, self._source, start + skip, len(inside))
+            return
         store(range(inside.start), is_padding=True)
         store(inside, is_padding=False)
         store(range(inside.stop, length), is_padding=True)
