@@ -146,7 +146,7 @@ def _write_pooled(
     (source,), (target,), pool = inputs, outputs, op.follower.op
     assert isinstance(pool, Pool2D)
     window, columns, depth = pool.window, pool.window.columns, kernel.op.output_channels
-    if columns.taps % 2 == columns.stride % 2 == 0 and hasattr(kernel, "in_pairs"):
+    if columns.taps % 2 == columns.stride % 2 == 0:
         kernel = kernel.in_pairs()
     tile, channels = kernel.pixels, kernel.op.output_channels
     if channels > depth:

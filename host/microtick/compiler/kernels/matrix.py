@@ -115,6 +115,10 @@ class MatrixKernel(ABC):
         """Whether it must be given the sum of each patch's values."""
         return bool(self.integer and self.integer.has_offsets)
 
+    def in_pairs(self) -> "MatrixKernel":
+        """The kernel that makes two neighbouring pixels from each patch, if it has one."""
+        return self
+
     @abstractmethod
     def gatherer(self, k: KernelBuilder, source: Buffer) -> Gatherer:
         """For a kernel that is not direct."""
