@@ -100,6 +100,14 @@ def test_sums_beyond_their_fields_take_another_kernel(largest, tmp_path):
     assert KERNEL not in layer.candidates
 
 
+def test_the_m7_leaves_it_where_the_weights_would_outgrow_its_cache(tmp_path):
+    n = Network()
+    data = n.finish(n.convolution(n.input([1, 3, 4, 64], zero_point=0), 132, taps=1))
+    for pipeline in PIPELINES:
+        (layer,) = compiled(data, tmp_path / "case.tflite", pipeline).layers
+        assert (layer.kernel == KERNEL) == (pipeline != "dual")
+
+
 def block(n):
     """Padding, strides and groups, then a pool or an addition that the default plan may fuse."""
     groups, taps = n.pick(1, 1, 2), n.pick([3, 3], [2, 3], [1, 1])

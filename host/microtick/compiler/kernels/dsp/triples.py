@@ -30,12 +30,14 @@ _PIXELS, _CHANNELS, _BITS = 3, 4, 21
 _HALF = 1 << (_BITS - 1)
 # The top field is parted by the high word alone, which sees the middle one in steps of this.
 _MARGIN = 1 << (32 - _BITS)
+_MOST_CACHED_WEIGHTS = 8192  # more would outgrow an M7's usual data cache, and so lose time
 
 
 def kernels(conv: IntegerConv, pipeline: Pipeline) -> Iterator[MatrixKernel]:
     is_int8 = conv.dtype == conv.output_dtype == "int8"
-    spans = conv.highest_sum - conv.lowest_sum
-    if not is_int8 or conv.op.shares_weights or spans.max() >= 2 * _HALF:
+    is_wide = np.any(conv.highest_sum - conv.lowest_sum >= 2 * _HALF)
+    misses = pipeline == "dual" and conv.weights.size > _MOST_CACHED_WEIGHTS
+    if not is_int8 or conv.op.shares_weights or is_wide or misses:
         return
     forms = Requantizer.with_one_shift(conv, has_addend=True), Requantizer(conv, "signed")
     options = (_Filters(form, conv.weights, _CHANNELS, is_folded=False) for form in forms if form)
