@@ -62,5 +62,5 @@ class InferenceCost:
             return ()
         return (
             f"{share:.0%} of the estimate is code waiting for flash; "
-            f"no more than {_VALIDATED_FETCH_SHARE:.0%} has been checked against silicon",
+            f"in networks, no more than {_VALIDATED_FETCH_SHARE:.0%} was checked against silicon",
         )
