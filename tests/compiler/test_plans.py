@@ -155,6 +155,7 @@ def check(plans, dtype, isa, seeds, folder):
     ("dtype", "isa", "seeds"),
     [
         ("int8", "portable", range(SEEDS * 2 // 5)),
+        ("int8", "portable", [37]),  # an output is a view of a tensor within the chain
         ("int8", "dsp", range(SEEDS, SEEDS * 9 // 5)),
         ("int8", "helium", range(2 * SEEDS, SEEDS * 12 // 5)),
         ("float32", "portable", range(SEEDS // 5)),

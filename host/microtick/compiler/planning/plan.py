@@ -38,7 +38,7 @@ class Plan:
                 nodes += (layer.node for layer in layers)
             else:
                 nodes.append(node)
-        graph = replace(graph, nodes=tuple(nodes))
+        graph = replace(graph, nodes=_with_views_after_sources(nodes, graph))
         copying = ((s, [e for e in layers_of(s) if e.node in (copied or ())]) for s in steps)
         buffers = {buffer for each in copying for buffer in buffers_of(*each)}
         storage = assign_storage(graph, [step.kernel for step in steps], copied=buffers)
@@ -51,3 +51,13 @@ class Plan:
     def changed(self, changes: Changes) -> "Plan":
         chosen = {step.node: self.chooser.changed(step, changes) for step in self.steps}
         return Plan.of(self.graph, self.chooser, chosen, self.copied)
+
+
+def _with_views_after_sources(nodes: Sequence[Node], graph: Graph) -> tuple[Node, ...]:
+    """A chain stands where its last layer stood, which may be behind a view of an earlier one."""
+    places = {tensor: index for index, node in enumerate(nodes) for tensor in node.outputs}
+    order = {node: (index, False) for index, node in enumerate(nodes)}
+    for view in (node for node in nodes if is_view(node, graph)):
+        places[view.outputs[0]] = place = max(order[view][0], places.get(view.inputs[0], 0))
+        order[view] = place, True
+    return tuple(sorted(nodes, key=order.__getitem__))
