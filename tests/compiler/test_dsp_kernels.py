@@ -71,9 +71,9 @@ def with_kernel(random, outputs, path, isa, suffix, **options):
     """A list of the (file, model), with one of the kernels whose name ends so."""
     written(random, outputs, path)
     (layer,) = compile_model(path, CompileOptions(TARGETS[isa], **options)).layers
-    if layer.kernel == "reference":  # its sums may overflow
-        return []
-    name = random.pick(*(each for each in layer.candidates if each.endswith(suffix)))
+    if not (offered := [each for each in layer.candidates if each.endswith(suffix)]):
+        return []  # as where its sums may overflow; the callers count the cases
+    name = random.pick(*offered)
     chosen = CompileOptions(TARGETS[isa], kernels=((layer.signature, name),), **options)
     model = compile_model(path, chosen)
     assert model.layers[0].kernel == name
