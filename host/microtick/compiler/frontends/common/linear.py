@@ -39,8 +39,6 @@ class Filters:
     bias: Array | None = None
     """float32, or an integer in steps of the input's scale times the weights'."""
     groups: int = 1
-    multiplies_scales_in_float32: bool = False
-    """As TensorFlow Lite Micro does for matrix products with one scale."""
     wide_bits: int = WIDE_BITS
     """For int16 inputs: see `Rescale`. With 0, the sums are rounded as those of int8 are."""
     mixes_widths: bool = False
@@ -48,17 +46,11 @@ class Filters:
 
 
 def sum_rescale(
-    source: Tensor,
-    scales: Array,
-    target_scale: float,
-    *,
-    in_float32: bool,
-    wide_bits: int = WIDE_BITS,
+    source: Tensor, scales: Array, target_scale: float, wide_bits: int = WIDE_BITS
 ) -> Rescale:
     """From a sum of products to the output's steps, given the second operand's scales."""
-    precision = "float32" if in_float32 else "float64"
-    product = scales.astype(precision) * quantization_of(source).scale
-    rescale = Rescale.of(product.astype(np.float64) / target_scale)
+    product = scales.astype(np.float64) * quantization_of(source).scale
+    rescale = Rescale.of(product / target_scale)
     return checked(rescale.widened(wide_bits) if source.dtype == "int16" and wide_bits else rescale)
 
 
@@ -92,13 +84,8 @@ def convolve(
         values = weights.real()
     else:
         values = weights.values
-        rescale = sum_rescale(
-            source,
-            weights.channel_scales(),
-            quantization_of(target).scale,
-            in_float32=filters.multiplies_scales_in_float32,
-            wide_bits=filters.wide_bits,
-        )
+        scales, target_scale = weights.channel_scales(), quantization_of(target).scale
+        rescale = sum_rescale(source, scales, target_scale, filters.wide_bits)
     graph.store(values.nbytes)
     bias = checked_bias(filters.bias, channels, source)
     op = kind(window, np.ascontiguousarray(values), bias, clamp, rescale, groups)
@@ -151,9 +138,7 @@ def matmul(
     rescale = None
     if like.dtype != "float32":
         scale = np.array([quantization_of(right).scale])
-        rescale = sum_rescale(
-            left, scale, quantization_of(like).scale, in_float32=True, wide_bits=wide_bits
-        )
+        rescale = sum_rescale(left, scale, quantization_of(like).scale, wide_bits)
     if bias is not None:
         bias = checked_bias(bias, shape[-1], left)
     op = MatMul(spread[0], spread[1], clamp, rescale, bias)

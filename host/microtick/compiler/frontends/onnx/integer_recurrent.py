@@ -13,7 +13,7 @@ import numpy as np
 
 from microtick.compiler.frontends.common.linear import sum_rescale
 from microtick.compiler.frontends.common.weights import Weights
-from microtick.compiler.frontends.onnx.layer import MAX_BIAS, WIDE_BITS, OnnxLayer
+from microtick.compiler.frontends.onnx.layer import MAX_BIAS, OnnxLayer
 from microtick.compiler.frontends.onnx.value import Value
 from microtick.compiler.operators.matmul import SUM_TYPES
 from microtick.compiler.operators.recurrent import GATE_SCALE, UNIT_SCALE, GateWeights, Recurrent
@@ -85,7 +85,7 @@ def in_integers(layer: OnnxLayer, op: Op, weights: Sequence[Weights], forms: For
         bias = np.rint(side.bias / (row_scales * vector.scale).reshape(side.bias.shape))
         if not np.abs(bias).max() < MAX_BIAS[vector.dtype]:
             return None
-        rescale = sum_rescale(vector, row_scales / gates, 1, in_float32=False, wide_bits=WIDE_BITS)
+        rescale = sum_rescale(vector, row_scales / gates, 1)
         values = (rows.values * ~is_dead[:, None]).reshape(side.values.shape)
         made.append(GateWeights(values, bias.astype(SUM_TYPES[vector.dtype]), rescale))
     return replace(

@@ -107,7 +107,7 @@ def _fully_connected(layer: LiteLayer) -> Tensor:
         operands = [source, layer.input(1)]
         return linear.matmul(layer.graph, operands, views, clamp, like, bias, wide_bits)
     weights = layer.weights(1).mapped(lambda values: values[:, None, None, :])
-    filters = Filters(weights, bias, 1, layer.stored(1).scales.size == 1, wide_bits)
+    filters = Filters(weights, bias, wide_bits=wide_bits)
     return linear.dense(layer.graph, source, filters, clamp, shaped(like, (*leading, units)))
 
 
@@ -125,8 +125,7 @@ def _batch_matmul(layer: LiteLayer) -> Tensor:
     weights = layer.weights(1).mapped(lambda values: b.read(values).reshape(units, 1, 1, depth))
     shape = *np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], units
     rows = rearrange(layer.graph, left, a, interim(left)) if options.AdjX() else left
-    filters = Filters(weights, multiplies_scales_in_float32=layer.stored(1).scales.size == 1)
-    return linear.dense(layer.graph, rows, filters, Clamp.of(like), shaped(like, shape))
+    return linear.dense(layer.graph, rows, Filters(weights), Clamp.of(like), shaped(like, shape))
 
 
 @converts("AVERAGE_POOL_2D MAX_POOL_2D", WITH_INT16, "Any window, stride and padding.")

@@ -119,7 +119,7 @@ def _gates(
         return GateWeights(np.stack([gate.real() for gate in gates]), bias)
     scales = np.stack([gate.channel_scales() for gate in gates])
     supported(not np.ptp(scales, axis=1).any(), "its weights are quantised per channel")
-    rescale = sum_rescale(vector, scales.ravel(), GATE_SCALE, in_float32=True)
+    rescale = sum_rescale(vector, scales.ravel(), GATE_SCALE)
     return GateWeights(np.stack([gate.values for gate in gates]), bias, rescale)
 
 
